@@ -1,0 +1,48 @@
+"""Operations on NCHW grids, written so that their sizes stay dynamic in an exported graph."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from core.models.config import PATCH
+
+
+def to_tokens(grid: Tensor) -> Tensor:
+    """[B, C, H, W] to [B, H·W, C]."""
+    return grid.permute(0, 2, 3, 1).flatten(1, 2)
+
+
+def to_grid(tokens: Tensor, like: Tensor) -> Tensor:
+    """[B, H·W, C] to [B, C, H, W], with the height and width of `like`."""
+    return tokens.unflatten(1, like.shape[2:]).permute(0, 3, 1, 2)
+
+
+def pad_to_multiple(image: Tensor, multiple: int) -> Tensor:
+    """Repeat the right and bottom edges, to two patches at least, which reflection needs."""
+    bottom, right = (
+        (torch.sym_max(size, 2 * PATCH) + multiple - 1) // multiple * multiple - size
+        for size in image.shape[2:]
+    )
+    return F.pad(image, (0, right, 0, bottom), mode="replicate")
+
+
+def average_to(grid: Tensor, cells: int) -> Tensor:
+    """`adaptive_avg_pool2d` as two matrix products: the original exports for one size only."""
+
+    def averaging(size: int) -> Tensor:
+        cell = torch.arange(cells, device=grid.device)[:, None]
+        index = torch.arange(size, device=grid.device)
+        inside = ((index + 1) * cells > cell * size) & (index * cells < (cell + 1) * size)
+        weights = inside.to(grid.dtype)
+        return weights / weights.sum(1, keepdim=True)
+
+    return averaging(grid.shape[2]) @ grid @ averaging(grid.shape[3]).T
+
+
+def sample_to(grid: Tensor, cells: int) -> Tensor:
+    """Pick the centres of cells × cells regions. Unlike averages, picks look alike at any size."""
+    centres = 2 * torch.arange(cells, device=grid.device) + 1
+    for axis in (2, 3):
+        index = centres * grid.shape[axis] // (2 * cells)
+        grid = grid.index_select(axis, index)
+    return grid

@@ -1,0 +1,147 @@
+"""Loss terms. Features are lists of VGG maps, shallow to deep."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from core.models.config import PATCH
+from core.models.grids import to_tokens
+
+CONTENT_LAYERS = 2
+LUMA = (0.299, 0.587, 0.114)
+
+
+def content_description(features: list[Tensor]) -> list[Tensor]:
+    """The deepest maps, with each channel's mean and deviation (which are style) taken out."""
+    described = []
+    for feature in features[-CONTENT_LAYERS:]:
+        centred = feature.float() - feature.float().mean((2, 3), keepdim=True)
+        described.append(centred * (centred.square().mean((2, 3), keepdim=True) + 0.1).rsqrt())
+    return described
+
+
+class MeanAndCovariance(torch.autograd.Function):
+    """Of tokens [B, N, C]. Autograd's own backward pass is four products and sums; this is one."""
+
+    @staticmethod
+    def forward(ctx: Any, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        # Scaled first, or the sums would overflow FP16.
+        root = tokens.shape[1] ** 0.5
+        centred = tokens * (1 / root)
+        mean = centred.sum(1, keepdim=True) / root
+        centred -= mean / root
+        ctx.save_for_backward(centred)
+        # One by one: on a CPU, the batched product first copies its transposed argument.
+        return mean[:, 0].float(), torch.stack([c.T @ c for c in centred]).float()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+        (centred,), (by_mean, by_covariance) = ctx.saved_tensors, gradients
+        count = centred.shape[1]
+        offset = by_mean[:, None] / count
+        slope = (by_covariance + by_covariance.mT) * count**-0.5
+        return torch.baddbmm(offset.to(centred.dtype), centred, slope.to(centred.dtype))
+
+
+def style_description(features: list[Tensor]) -> list[Tensor]:
+    """For each map its channels' means [B, C], then their covariance [B, C, C]."""
+    return [part for feature in features for part in MeanAndCovariance.apply(to_tokens(feature))]
+
+
+def deviation(covariance: Tensor) -> Tensor:
+    return (covariance.diagonal(dim1=1, dim2=2) + 1e-3).sqrt()
+
+
+def feature_loss(found: list[Tensor], wanted: list[Tensor]) -> Tensor:
+    """PyramidStyler's content loss and second identity loss; TG-GAN's content loss."""
+    losses = [F.mse_loss(a.float(), b.float()) for a, b in zip(found, wanted, strict=True)]
+    return torch.stack(losses).mean()
+
+
+def style_loss(found: list[Tensor], wanted: list[Tensor]) -> Tensor:
+    """PyramidStyler's style loss, on means and standard deviations."""
+    deviations = ([deviation(covariance) for covariance in side[1::2]] for side in (found, wanted))
+    return feature_loss(found[::2], wanted[::2]) + feature_loss(*deviations)
+
+
+def gram_loss(found: list[Tensor], wanted: list[Tensor]) -> Tensor:
+    """TG-GAN's style loss. A Gram matrix is the covariance plus the means' outer product."""
+
+    def grams(side: list[Tensor]) -> list[Tensor]:
+        pairs = zip(side[::2], side[1::2], strict=True)
+        return [covariance + mean[:, :, None] * mean[:, None] for mean, covariance in pairs]
+
+    return feature_loss(grams(found), grams(wanted))
+
+
+def distance(difference: Tensor) -> Tensor:
+    """Root mean square for each sample, so that a hard style does not drown out its batch."""
+    return (difference.square().flatten(1).mean(1) + 1e-8).sqrt().mean()
+
+
+def texture_loss(found: list[Tensor], wanted: list[Tensor]) -> Tensor:
+    """Means, deviations and covariances, all in the features' own units. It draws the marks."""
+    losses = []
+    for mean, covariance, wanted_mean, wanted_covariance in zip(
+        found[::2], found[1::2], wanted[::2], wanted[1::2], strict=True
+    ):
+        wanted_deviation = deviation(wanted_covariance)
+        scale = (wanted_deviation + 0.5).rsqrt()
+        scaled = (covariance - wanted_covariance) * scale[:, :, None] * scale[:, None]
+        losses.append(
+            distance(mean - wanted_mean)
+            + distance(deviation(covariance) - wanted_deviation)
+            + 4 * distance(scaled)
+        )
+    return torch.stack(losses).mean()
+
+
+def colour_loss(image: Tensor, style: Tensor, axes: Tensor) -> Tensor:
+    """Sliced Wasserstein distance between the two pictures' colours, along `axes` [N, 3].
+
+    Hue varies far less than brightness, and counts double lest the result be a duotone.
+    """
+    axes = 2 * axes - axes.mean(1, keepdim=True)
+
+    def sorted_projections(picture: Tensor) -> Tensor:
+        colours = F.interpolate(picture, (32, 32), mode="nearest-exact").flatten(2)
+        return (axes[:, :, None] * colours[:, None]).sum(2).sort().values
+
+    return distance(sorted_projections(image) - sorted_projections(style))
+
+
+def luma(image: Tensor) -> Tensor:
+    return (image * image.new_tensor(LUMA)[:, None, None]).sum(1, keepdim=True)
+
+
+def structure_loss(image: Tensor, content: Tensor) -> Tensor:
+    """One minus SSIM's contrast and structure term. It keeps faces legible and skies calm."""
+    x, y = luma(image), luma(content)
+    mean_x, mean_y, squares, product = F.avg_pool2d(
+        torch.cat([x, y, x * x + y * y, x * y], 1), 8, 3
+    ).unbind(1)
+    variances = squares - mean_x.square() - mean_y.square()
+    return 1 - ((2 * (product - mean_x * mean_y) + 1e-3) / (variances + 1e-3)).mean()
+
+
+def grid_loss(image: Tensor) -> Tensor:
+    """What all patches have in common, beyond their mean, repeats with the patch grid."""
+    shared = image.unflatten(2, (-1, PATCH)).unflatten(4, (-1, PATCH)).mean((2, 4))
+    return distance(shared - shared.mean((2, 3), keepdim=True))
+
+
+def calm_loss(image: Tensor, content: Tensor) -> Tensor:
+    """Variation where the photo has none. Without it, the grain of a sky is blown up into a rash."""
+
+    def slope(picture: Tensor) -> Tensor:
+        steps = picture.diff(dim=2)[..., 1:].abs() + picture.diff(dim=3)[..., 1:, :].abs()
+        return F.avg_pool2d(steps.mean(1, keepdim=True), 4)
+
+    busyness = F.avg_pool2d(slope(content), 3, 1, 1, count_include_pad=False)
+    return (slope(image) / (1 + (busyness / 0.02).square())).mean()
+
+
+def total_variation(image: Tensor) -> Tensor:
+    return image.diff(dim=2).square().mean() + image.diff(dim=3).square().mean()

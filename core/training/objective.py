@@ -1,0 +1,79 @@
+"""One forward pass: paint a batch and measure every loss term that has a weight."""
+
+from collections.abc import Callable, Collection
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from core.models import StyleCode, Styler
+from core.models.config import PATCH
+from core.training import losses
+from core.training.perceptual import Perceptual
+
+# The identity and shift terms need passes of their own, so they look at part of the batch.
+EXTRA_SAMPLES = 2
+
+
+class Objective(nn.Module):
+    """A module, so that distributed training sees all of a step's passes as one."""
+
+    def __init__(self, model: Styler, perceptual: Perceptual) -> None:
+        super().__init__()
+        self.model = model
+        self.perceptual = perceptual
+
+    def describe_photos(self, photos: Tensor) -> list[Tensor]:
+        return [photos, *losses.content_description(self.perceptual(photos))]
+
+    def describe_art(self, art: Tensor) -> list[Tensor]:
+        return [art, *losses.style_description(self.perceptual(art))]
+
+    def forward(
+        self, photos: list[Tensor], art: list[Tensor], wanted: Collection[str]
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Takes described batches; returns the painted pictures and the `wanted` terms."""
+        (content, *content_target), (style, *style_target) = photos, art
+        code = self.model.encode_style(style)
+        painted = self.model.stylize(content, code).float()
+        features = self.perceptual(painted)
+        statistics = losses.style_description(features)
+        measures: dict[str, Callable[[], Tensor]] = {
+            "content": lambda: losses.feature_loss(losses.content_description(features), content_target),
+            "style": lambda: losses.style_loss(statistics, style_target),
+            "gram": lambda: losses.gram_loss(statistics, style_target),
+            "texture": lambda: losses.texture_loss(statistics, style_target),
+            "colour": lambda: losses.colour_loss(painted, style, F.normalize(torch.randn(16, 3)).to(painted)),
+            "structure": lambda: losses.structure_loss(painted, content),
+            "grid": lambda: losses.grid_loss(painted),
+            "calm": lambda: losses.calm_loss(painted, content),
+            "variation": lambda: losses.total_variation(painted),
+            "shift": lambda: self.shift_loss(content, code, painted),
+        }
+        terms = {name: measure() for name, measure in measures.items() if name in wanted}
+        if "identity_pixels" in wanted or "identity_features" in wanted:
+            terms |= self.identity_losses(content[:EXTRA_SAMPLES], style[:EXTRA_SAMPLES])
+        return painted, terms
+
+    def identity_losses(self, content: Tensor, style: Tensor) -> dict[str, Tensor]:
+        """A picture painted in its own style should come back unchanged."""
+        pixels = features = content.new_zeros(())
+        for picture in (content, style):
+            copy = self.model(picture, picture).float()
+            pixels = pixels + F.mse_loss(copy, picture)
+            features = features + losses.feature_loss(self.perceptual(copy), self.perceptual(picture))
+        return {"identity_pixels": pixels, "identity_features": features}
+
+    def shift_loss(self, content: Tensor, code: StyleCode, painted: Tensor) -> Tensor:
+        """A shifted, slightly noisy photo should give the same painting, shifted.
+
+        Grids, blocks and edge bands stay where they are when the photo moves, so they all cost.
+        """
+        content, painted = content[:EXTRA_SAMPLES], painted[:EXTRA_SAMPLES]
+        down, right = torch.randint(PATCH + 1, (2,)).tolist()
+        moved = F.pad(content, (right, -right, down, -down), mode="replicate")
+        moved = moved + torch.randn_like(moved) / 255
+        code = {name: tensor[:EXTRA_SAMPLES] for name, tensor in code.items()}
+        repainted = self.model.stylize(moved, code)[..., down:, right:]
+        height, width = repainted.shape[2:]
+        return losses.distance(repainted - painted[..., :height, :width])

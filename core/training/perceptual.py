@@ -1,0 +1,67 @@
+"""The frozen VGG that the losses look through."""
+
+import timm
+import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from torch import Tensor, nn
+
+from core.errors import StylepressError, first_line
+
+
+def pretrained(name: str, **options: object) -> nn.Module:
+    try:
+        network = timm.create_model(name, pretrained=True, **options)  # type: ignore[arg-type]
+    except Exception as error:  # The hub client raises a wide range of network errors.
+        raise StylepressError(
+            f"timm/{name} cannot be downloaded from huggingface.co ({first_line(error)[:80]}); "
+            "check the connection, or choose another network (--perceptual vgg16)"
+        ) from error
+    return network.eval().requires_grad_(False)
+
+
+def imagenet_normalise(image: Tensor) -> Tensor:
+    mean, std = image.new_tensor([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD])[..., None, None]
+    return (image - mean) / std
+
+
+class Perceptual(nn.Module):
+    """Returns relu1_1, relu2_1 and so on, `depth` of them."""
+
+    def __init__(self, vgg_features: nn.Sequential, depth: int) -> None:
+        super().__init__()
+        pools = [i for i, layer in enumerate(vgg_features) if isinstance(layer, nn.MaxPool2d)]
+        ends = [2, *(pool + 3 for pool in pools)][:depth]
+        self.stages = nn.ModuleList(
+            vgg_features[start:end] for start, end in zip([0, *ends], ends, strict=False)
+        )
+        self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @classmethod
+    def download(cls, name: str, depth: int) -> "Perceptual":
+        features = pretrained(f"{name}.tv_in1k").features
+        assert isinstance(features, nn.Sequential)
+        return cls(features, depth)
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        features = [imagenet_normalise(image).contiguous(memory_format=torch.channels_last)]
+        for stage in self.stages:
+            features.append(stage(features[-1]))
+        return features[1:]
+
+    @torch.no_grad()
+    def equalise(self, pictures: Tensor) -> None:
+        """Rescale the weights so that each returned channel has a mean near 1 on `pictures`.
+
+        The papers' loss weights assume such a network. A ReLU passes a positive factor through, so
+        the next convolution can undo it.
+        """
+        previous = pictures.new_ones(3)
+        for stage, features in zip(self.stages, self(pictures), strict=True):
+            convs = [layer for layer in stage.modules() if isinstance(layer, nn.Conv2d)]
+            mean = features.float().mean((0, 2, 3))
+            # The floor keeps channels that hardly ever fire from being blown up.
+            scale = 1 / (mean + 0.2 * mean.mean())
+            convs[0].weight /= previous[:, None, None]
+            convs[-1].weight *= scale[:, None, None, None]
+            convs[-1].get_parameter("bias").mul_(scale)
+            previous = scale

@@ -1,0 +1,215 @@
+"""The training loop that every preset shares."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from timm.optim import Muon
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from core.cli import note
+from core.errors import StylepressError
+from core.images import write_picture
+from core.models import Styler, save
+from core.ratings import Rating
+from core.training.agent import Agent
+from core.training.data import Folders, echoed_batches
+from core.training.discriminators import Discriminators, discriminator_loss, generator_terms
+from core.training.objective import Objective
+from core.training.perceptual import Perceptual
+from core.training.recipes import Recipe
+from core.training.state import RunFolder
+from core.training.taste import Taste
+from core.training.validation import Validation
+
+
+def make_accelerator() -> Accelerator:
+    """BF16 where the hardware has it, FP16 with loss scaling on older GPUs, else FP32."""
+    gpu = torch.cuda.is_available()
+    if gpu:
+        precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    else:
+        precision = "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
+    # The buffers are constants, and the discriminators run twice between backward passes.
+    options = DistributedDataParallelKwargs(broadcast_buffers=False)
+    return Accelerator(cpu=not gpu, mixed_precision=precision, kwargs_handlers=[options])
+
+
+def make_optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    if recipe.optimiser == "muon":
+        return Muon(model.parameters(), momentum=recipe.beta1, nesterov=True, weight_decay=0.01)
+    return torch.optim.Adam(model.parameters(), betas=(recipe.beta1, 0.999))
+
+
+class Trainer:
+    def __init__(
+        self,
+        model: Styler,
+        recipe: Recipe,
+        photos: Path,
+        art: Path,
+        out: Path,
+        ratings: list[Rating] | None = None,
+    ) -> None:
+        self.recipe, self.run = recipe, RunFolder(out)
+        self.settings = {"config": asdict(model.config), "recipe": asdict(recipe)}
+        state = self.run.resume(self.settings)
+        self.accelerator = accelerator = make_accelerator()
+        self.folders = Folders(photos, art, recipe)
+        self.model = model.train().to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+        perceptual = Perceptual.download(recipe.perceptual, recipe.perceptual_depth)
+        some_photos, some_art = (crops[0][0] for crops in self.folders.training(process=0))
+        perceptual.equalise(torch.cat([some_photos, F.interpolate(some_art, recipe.crop)]))
+        self.objective = Objective(model, perceptual.to(accelerator.device))
+        self.parallel_objective, self.optimiser = accelerator.prepare(
+            self.objective, make_optimiser(model, recipe)
+        )
+        self.optimisers = [self.optimiser]
+        # Everything that changes as training goes, by its name in the saved state.
+        self.parts: dict[str, Any] = {"model": model, "optimiser": self.optimiser}
+        if accelerator.scaler:
+            self.parts["scaler"] = accelerator.scaler
+        self.agent = self.parts["agent"] = Agent()
+        self.judges = self.taste = None
+        if recipe.adversarial or recipe.matching:
+            torch.manual_seed(recipe.seed)
+            self.judges = self.parts["judges"] = Discriminators(recipe.discriminator_width)
+            adam = torch.optim.Adam(self.judges.parameters(), 2e-4, betas=(0.5, 0.999))
+            self.parallel_judges, adam = accelerator.prepare(self.judges, adam)
+            self.optimisers.append(self.parts.setdefault("judges_optimiser", adam))
+        if ratings is not None:
+            self.taste = self.parts["taste"] = Taste(ratings, recipe.crop).to(accelerator.device)
+            note(f"the reward model explains {self.taste.explained:.0%} of held-out ratings' variance")
+
+        self.step = 0
+        self.scores: list[float] = []
+        self.unreadable: set[str] = set()
+        if state:
+            self.restore(state)
+        with accelerator.autocast():
+            held_out = (batch.to(accelerator.device) for batch in self.folders.validation())
+            self.validation = Validation(self.objective, *held_out)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if state["parts"].keys() - {"scaler"} != self.parts.keys() - {"scaler"}:
+            raise StylepressError(
+                f"{self.run.path} was started with other --ratings; choose another --out, "
+                f"with --init {self.run.checkpoint} to fine-tune it"
+            )
+        for name in state["parts"].keys() & self.parts.keys():
+            self.parts[name].load_state_dict(state["parts"][name])
+        self.step, self.scores = state["step"], state["scores"]
+        self.unreadable = set(state["unreadable"])
+
+    def batches(self) -> Iterator[tuple[list[Tensor], list[Tensor]]]:
+        device = self.accelerator.device
+
+        def stream(crops: Any, describe: Any) -> Iterator[list[Tensor]]:
+            start, workers = self.step * self.recipe.accumulate, 2 * (device.type == "cuda")
+            return echoed_batches(
+                crops, lambda batch: describe(batch.to(device)), self.recipe.reuse, start, workers, self.unreadable
+            )
+
+        photos, art = self.folders.training(self.accelerator.process_index)
+        describe = self.objective.describe_photos, self.objective.describe_art
+        return zip(stream(photos, describe[0]), stream(art, describe[1]), strict=True)
+
+    def train(self) -> None:
+        main, batches = self.accelerator.is_main_process, self.batches()
+        log = SummaryWriter(self.run.logs, purge_step=self.step + 1) if main else None
+        bar = tqdm(total=self.recipe.steps, initial=self.step, disable=not main, mininterval=1)
+        with bar, log or nullcontext():
+            while self.step < self.recipe.steps and not self.stalled():
+                figures = {f"train/{name}": value for name, value in self.learn(batches).items()}
+                self.step += 1
+                bar.update()
+                if self.step % self.recipe.validate_every == 0 or self.step == self.recipe.steps:
+                    scores = self.validate_and_save()
+                    figures |= {f"validation/{name}": value for name, value in scores.items()}
+                    if main:
+                        bar.write(f"step {self.step}: " + " ".join(f"{k} {v:.3f}" for k, v in scores.items()))
+                for name, value in figures.items() if log else ():
+                    log.add_scalar(name, value, self.step)  # type: ignore[union-attr]
+        if main:
+            if self.stalled():
+                note(f"stopped early: no better score in {self.recipe.patience} validations")
+            if self.unreadable:
+                note(f"skipped {len(self.unreadable)} unreadable files, first {min(self.unreadable)}")
+
+    def stalled(self) -> bool:
+        patience = self.recipe.patience
+        return 0 < patience < len(self.scores) and min(self.scores[-patience:]) >= min(self.scores[:-patience])
+
+    def learn(self, batches: Iterator[tuple[list[Tensor], list[Tensor]]]) -> dict[str, float]:
+        """One optimiser step. Returns the terms, averaged over all of its samples."""
+        accelerator, recipe = self.accelerator, self.recipe
+        weights = self.agent.adjust(recipe.weights_at(self.step))
+        adversarial = self.judges is not None and bool(weights.keys() & {"adversarial", "matching"})
+        if self.taste:
+            weights["rating"] = float(self.taste.gamma)
+        totals: dict[str, Tensor] = {}
+        for part in range(recipe.accumulate):
+            with accelerator.autocast():
+                photos, art = next(batches)
+            torch.manual_seed(hash((recipe.seed, self.step, part, accelerator.process_index)))
+            painted, terms = self.parallel_objective(photos, art, weights)
+            if self.taste:
+                terms["rating"] = self.taste.penalty(painted)
+            if self.judges and adversarial:
+                terms |= generator_terms(self.judges, painted, art[0])
+                terms["discriminator"] = discriminator_loss(self.parallel_judges, painted, art[0])
+                weights["discriminator"] = 1
+            terms["loss"] = torch.stack([weight * terms[name] for name, weight in weights.items()]).sum()
+            accelerator.backward(terms["loss"] / recipe.accumulate)
+            for name, value in terms.items():
+                totals[name] = totals.get(name, 0) + value.detach() / recipe.accumulate
+        totals = accelerator.reduce(totals, "mean")
+        if not totals["loss"].isfinite():
+            raise self.diverged()
+        if self.taste:
+            self.taste.adapt(totals["rating"])
+
+        for group in self.optimiser.param_groups:
+            group["lr"] = recipe.learning_rate_at(self.step)
+        for optimiser in self.optimisers[: 1 + adversarial]:
+            accelerator.unscale_gradients(optimiser)
+            parameters = [p for group in optimiser.param_groups for p in group["params"]]
+            nn.utils.clip_grad_norm_(parameters, recipe.clip)
+            optimiser.step()
+            optimiser.zero_grad()
+        return {name: float(value) for name, value in totals.items()}
+
+    def diverged(self) -> StylepressError:
+        kept = f"{self.run.checkpoint} is the last good one" if self.scores else "nothing was saved"
+        return StylepressError(
+            f"the loss is not finite at step {self.step} ({kept}); "
+            "train again in another --out with a lower --set learning_rate"
+        )
+
+    def validate_and_save(self) -> dict[str, float]:
+        scores, sheet = self.validation()
+        if not torch.tensor(scores["score"]).isfinite():
+            raise self.diverged()
+        self.scores.append(scores["score"])
+        if self.recipe.agent:
+            self.agent.observe(scores["score"], torch.Generator().manual_seed(hash((self.recipe.seed, self.step))))
+        if self.accelerator.is_main_process:
+            self.run.claim(self.settings)
+            write_picture(sheet, self.run.samples / f"{self.step:07}.jpg")
+            if not self.recipe.patience or self.scores[-1] == min(self.scores):
+                save(self.model, self.run.checkpoint)
+            self.run.write_state(
+                step=self.step,
+                scores=self.scores,
+                unreadable=sorted(self.unreadable),
+                parts={name: part.state_dict() for name, part in self.parts.items()},
+            )
+        return scores

@@ -1,0 +1,78 @@
+"""From a model to a checked bundle."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import onnx
+import safetensors.numpy
+
+from core.bundle import (
+    CONTENT, PAINTED, REFERENCE, REFERENCE_FILE, STYLE, Bundle, Manifest, Shape, check_replaceable, graph_file,
+)
+from core.cli import note
+from core.errors import StylepressError
+from core.files import atomic
+from core.models import Styler
+from core.models.checkpoint import model_id
+from export.audit import audit
+from export.comparison import SMALL_CASES, Case, Target, check, expect
+from export.graphs import trace
+from export.half import to_half
+from export.rewrites import rewrite
+
+REFERENCE_CASE = Case(1, (96, 64), (64, 80))
+MAX_STYLE_SIDE = 512
+# In one pass. Full attention is quadratic in pixels, so it stops sooner.
+MAX_PIXELS_LOCAL, MAX_PIXELS_GLOBAL = 1920 * 1088, 1024 * 1024
+
+
+def write_bundle(model: Styler, folder: Path) -> Bundle:
+    """Nothing appears at `folder` unless both precisions pass parity."""
+    check_replaceable(folder)
+    local = bool(model.config.context_size)
+    graphs = trace(rewrite(model))
+    overflowing = audit(graphs, large_side=1024 if local else 256)
+    if count := sum(map(len, overflowing.values())):
+        note(f"{count} nodes come near FP16's limit on extreme pictures, and stay FP32")
+    manifest = Manifest(
+        model_id=model_id(model),
+        config=asdict(model.config),
+        tensors={role: signature(graph) for role, graph in graphs.items()},
+        max_pixels=MAX_PIXELS_LOCAL if local else MAX_PIXELS_GLOBAL,
+        stride=model.config.stride,
+        max_style_side=MAX_STYLE_SIDE,
+    )
+    with atomic(folder) as draft:
+        bundle = Bundle(draft, manifest)
+        for role, graph in graphs.items():
+            bundle.add(graph_file(role, "fp32"), graph.SerializeToString())
+            bundle.add(graph_file(role, "fp16"), to_half(graph, overflowing[role]).SerializeToString())
+        reference = expect(model, REFERENCE_CASE)
+        stored = {CONTENT: reference.content, STYLE: reference.style, PAINTED: reference.painted}
+        bundle.add(REFERENCE_FILE, safetensors.numpy.save(stored, REFERENCE.metadata()))
+        require_parity(bundle, model)
+        bundle.save()
+    return Bundle.open(folder)
+
+
+def require_parity(bundle: Bundle, model: Styler) -> None:
+    expectations = [expect(model, case) for case in SMALL_CASES]
+    for precision in ("fp32", "fp16", "bf16"):
+        results = check(bundle, [Target("openvino", "cpu", precision)], expectations)
+        if not (failure := next((result for result in results if result.failed), None)):
+            continue
+        finding = f"{failure.runner} gives {failure.fidelity} on {failure.case}, under {failure.required} dB"
+        if precision != "bf16":
+            raise StylepressError(f"{finding}; nothing was written, please report this with the checkpoint")
+        note(f"{finding}; CPUs will run this bundle in fp32")
+        bundle.manifest.bf16_passes_parity = False
+
+
+def signature(model: onnx.ModelProto) -> dict[str, dict[str, Shape]]:
+    return {
+        side: {
+            value.name: [dim.dim_param or dim.dim_value for dim in value.type.tensor_type.shape.dim]
+            for value in values
+        }
+        for side, values in (("inputs", model.graph.input), ("outputs", model.graph.output))
+    }

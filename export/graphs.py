@@ -1,0 +1,96 @@
+"""Tracing a model into its two ONNX graphs."""
+
+import logging
+import warnings
+
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.export import Dim
+
+from core.bundle import CONTENT, CONTEXT, CONTEXT_USED, CONTEXT_WEIGHT, PAINTED, STYLE
+from core.models import Styler
+from core.models.pixels import from_pixels, to_pixels
+from export.attention import OPERATOR, OPSET, attention_function
+
+
+class StyleGraph(nn.Module):
+    def __init__(self, model: Styler) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        return self.model.encode_style(from_pixels(inputs[STYLE]))
+
+
+class ContentGraph(nn.Module):
+    """A local model blends its picture's own context with the one given, and returns the blend."""
+
+    def __init__(self, model: Styler) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        code = dict(inputs)
+        content = from_pixels(code.pop(CONTENT))
+        context = self.model.encode_context(content)
+        if context is not None:
+            context = context + code.pop(CONTEXT_WEIGHT)[..., None, None] * (code.pop(CONTEXT) - context)
+        outputs = {PAINTED: to_pixels(self.model.stylize(content, code, context))}
+        return outputs if context is None else outputs | {CONTEXT_USED: context}
+
+
+def trace(model: Styler) -> dict[str, onnx.ModelProto]:
+    """The FP32 graphs of a rewritten model, by role."""
+    picture_axes = {0: "batch", 1: "height", 2: "width"}
+    # Sizes that differ from each other and from 1, lest the tracer take them for constants.
+    picture = torch.zeros(2, 150, 214, 3, dtype=torch.uint8)
+    code = StyleGraph(model)({STYLE: picture[:, :90, :100]})
+    tokens = {} if model.config.style_grid else {1: "tokens"}
+    code_axes = {name: {0: "batch"} | (tokens if name.startswith(("keys", "values")) else {}) for name in code}
+    inputs, axes = {CONTENT: picture} | code, {CONTENT: picture_axes} | code_axes
+    output_axes = {PAINTED: picture_axes}
+    if size := model.config.context_size:
+        inputs |= {CONTEXT: torch.zeros(2, 3, size, size), CONTEXT_WEIGHT: torch.zeros(2, 1)}
+        axes |= {CONTEXT: {0: "batch"}, CONTEXT_WEIGHT: {0: "batch"}}
+        output_axes[CONTEXT_USED] = {0: "batch"}
+    graphs = {
+        STYLE: export(StyleGraph(model), {STYLE: picture}, {STYLE: picture_axes}, code_axes),
+        CONTENT: export(ContentGraph(model), inputs, axes, output_axes),
+    }
+    heads = model.config.heads
+    for graph in graphs.values():
+        if any(node.op_type == OPERATOR for node in graph.graph.node):
+            graph.functions.append(attention_function(heads, model.config.width // heads))
+    return graphs
+
+
+Axes = dict[str, dict[int, str]]
+
+
+def export(graph: nn.Module, inputs: dict[str, Tensor], axes: Axes, output_axes: Axes) -> onnx.ModelProto:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    dynamic = {name: dict.fromkeys(named, Dim.DYNAMIC) for name, named in axes.items()}
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            graph.eval(),
+            (),
+            kwargs={"inputs": inputs},
+            dynamic_shapes={"inputs": dynamic},
+            input_names=list(inputs),
+            output_names=list(output_axes),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    proto: onnx.ModelProto = program.model_proto
+    # The tracer's notes hold file paths of the exporting machine.
+    for part in (proto, proto.graph, *proto.graph.node, *proto.graph.value_info, *proto.graph.initializer, *proto.graph.input, *proto.graph.output):
+        del part.metadata_props[:]
+    for value in (*proto.graph.input, *proto.graph.output):
+        for axis, name in (axes | output_axes)[value.name].items():
+            value.type.tensor_type.shape.dim[axis].dim_param = name
+    for value in proto.graph.value_info:
+        for dim in value.type.tensor_type.shape.dim:
+            dim.ClearField("dim_param")
+    return proto

@@ -1,0 +1,92 @@
+"""What every backend offers: run one of a bundle's two graphs on arrays."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.bundle import CONTENT, CONTEXT, CONTEXT_WEIGHT, PAINTED, REFERENCE, REFERENCE_FILE, STYLE, Bundle
+from core.errors import StylepressError
+from core.fidelity import MIN_PSNR_REDUCED, compare
+from core.images import Pixels
+
+Arrays = dict[str, NDArray[Any]]
+Runner = Callable[[Arrays], Arrays]
+
+
+class Unavailable(StylepressError):
+    """This machine or bundle lacks what the backend needs, as opposed to something being broken."""
+
+
+def constants(arrays: Arrays) -> Arrays:
+    """Read-only arrays, of which a GPU backend may keep its copy between calls."""
+    owned = {name: np.require(array, requirements="CO") for name, array in arrays.items()}
+    for array in owned.values():
+        array.flags.writeable = False
+    return owned
+
+
+def is_same_constant(array: NDArray[Any], uploaded: object) -> bool:
+    """A read-only view can still change through its base, as a camera's frame buffer does."""
+    return array is uploaded and not array.flags.writeable and array.flags.owndata
+
+
+class Backend(ABC):
+    """Safe to call from several threads: calls take turns, and each gets arrays of its own."""
+
+    name: str
+    device: str
+    # Of the arithmetic, or of the graph where that is lower.
+    precision: str
+    # What else a report should say about the precision.
+    caveat = ""
+    # The largest content [width, height] and batch, where the backend has limits.
+    max_size: list[int] | None = None
+    max_batch: int | None = None
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self._runners: dict[str, Runner] = {}
+        self._lock = threading.Lock()
+
+    def __str__(self) -> str:
+        return f"{self.name} on {self.device} in {self.precision}{self.caveat}"
+
+    @abstractmethod
+    def load(self, role: str) -> Runner:
+        """Called at a graph's first use: with a saved style code, the style graph never is."""
+
+    def run(self, role: str, inputs: Arrays) -> Arrays:
+        with self._lock:
+            if role not in self._runners:
+                self._runners[role] = self.load(role)
+            return self._runners[role](inputs)
+
+    def encode(self, styles: Pixels) -> Arrays:
+        """Style codes for [B, H, W, 3]."""
+        return constants(self.run(STYLE, {STYLE: np.ascontiguousarray(styles)}))
+
+    def paint(
+        self, contents: Pixels, code: Arrays, context: NDArray[Any] | None = None, weight: float = 1
+    ) -> Arrays:
+        """Paint [B, H, W, 3]. A local model gives `weight` to `context` and the rest to its own."""
+        inputs = dict(code)
+        if shape := self.bundle.manifest.tensors[CONTENT]["inputs"].get(CONTEXT):
+            if context is None:
+                context, weight = np.zeros([1, *map(int, shape[1:])], np.float32), 0
+            inputs |= {CONTEXT: context, CONTEXT_WEIGHT: np.full((1, 1), weight, np.float32)}
+        batch = len(contents)
+        inputs = {name: a if len(a) == batch else a.repeat(batch, 0) for name, a in inputs.items()}
+        return self.run(CONTENT, inputs | {CONTENT: np.ascontiguousarray(contents)})
+
+    def check(self, remedy: str) -> None:
+        """Reproduce the bundle's stored eager output. A miscompiled engine fails silently otherwise."""
+        stored, _ = REFERENCE.read(self.bundle.verified(REFERENCE_FILE), "numpy")
+        painted = self.paint(stored[CONTENT], self.encode(stored[STYLE]))[PAINTED]
+        if (fidelity := compare(painted, stored[PAINTED])).psnr < MIN_PSNR_REDUCED:
+            raise StylepressError(
+                f"{self} does not reproduce the bundle's reference picture ({fidelity}); {remedy}"
+            )
