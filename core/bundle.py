@@ -80,7 +80,9 @@ class Bundle:
         """Open a bundle's folder, or the one that holds an .onnx or .engine file."""
         path = Path(path)
         if not path.exists():
-            raise StylepressError(f"there is no bundle at {path}; make one with python -m export.onnx CKPT")
+            raise StylepressError(
+                f"there is no bundle at {path}; make one with python -m export.onnx CKPT"
+            )
         folder = path.parent if path.suffix in (".onnx", ".engine") and path.is_file() else path
         if not (folder / MANIFEST).is_file():
             raise StylepressError(
@@ -105,7 +107,9 @@ class Bundle:
         """The path of a file, once it is known to be the one that was exported."""
         path = self.folder / name
         if not path.is_file() or sha256(path) != self.manifest.files.get(name):
-            command = f"export.engine {self.folder}" if name.endswith(".engine") else "export.onnx CKPT"
+            command = (
+                f"export.engine {self.folder}" if name.endswith(".engine") else "export.onnx CKPT"
+            )
             raise StylepressError(
                 f"{path} is missing, truncated or not this bundle's; "
                 f"copy the bundle again, or run python -m {command}"
@@ -126,12 +130,21 @@ def check_replaceable(folder: Path) -> None:
     if not folder.exists():
         return
     ours = {MANIFEST, TIMING_CACHE, REFERENCE_FILE, ".DS_Store"}
-    strangers = [folder] if folder.is_file() else [
-        path
-        for path in folder.iterdir()
-        if path.name not in ours and not any(path.match(f"{role}.*.{kind}") for role in ROLES for kind in ("onnx", "engine"))
-    ]
+    strangers = (
+        [folder]
+        if folder.is_file()
+        else [
+            path
+            for path in folder.iterdir()
+            if path.name not in ours
+            and not any(
+                path.match(f"{role}.*.{kind}") for role in ROLES for kind in ("onnx", "engine")
+            )
+        ]
+    )
     if (folder / MANIFEST).exists() and not (folder / graph_file(STYLE, "fp32")).exists():
         strangers.append(folder / MANIFEST)
     if strangers:
-        raise StylepressError(f"{strangers[0]} is not part of a bundle and would be lost; choose another -o")
+        raise StylepressError(
+            f"{strangers[0]} is not part of a bundle and would be lost; choose another -o"
+        )

@@ -2,7 +2,9 @@
 
 import argparse
 import re
+import signal
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
@@ -14,7 +16,9 @@ EXTRAS = {
     "train": ("timm", "accelerate", "tensorboard", "torchmetrics", "matplotlib", "torchvision"),
     "rtx": ("cuda",),
     "video": ("av",),
-    "studio": ("gradio",),
+    "studio": ("gradio", "uvicorn", "fastapi"),
+    "triton": ("tritonclient",),
+    "ray": ("ray",),
 }
 
 
@@ -28,6 +32,9 @@ class Parser(argparse.ArgumentParser):
 
 def run(main: Callable[[], int | None]) -> NoReturn:
     """Commands import their heavy dependencies inside `main`, so that a missing one lands here."""
+    # Being terminated then cleans up unfinished files, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         sys.exit(main())
     except StylepressError as error:
@@ -36,10 +43,14 @@ def run(main: Callable[[], int | None]) -> NoReturn:
         extra = next((extra for extra, names in EXTRAS.items() if error.name in names), None)
         if extra is None:
             raise
-        sys.exit(f"error: {error.name} is not installed; run pip install '.[{extra}]' in the checkout")
+        sys.exit(
+            f"error: {error.name} is not installed; run pip install '.[{extra}]' in the checkout"
+        )
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {where}{error.strerror or error}; check the path, its permissions and the free space")
+        sys.exit(
+            f"error: {where}{error.strerror or error}; check the path, its permissions and the free space"
+        )
     except KeyboardInterrupt:
         note("interrupted")
         sys.exit(130)
@@ -72,5 +83,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 def add_checkpoint(parser: Parser) -> None:
     parser.add_argument(
-        "checkpoint", metavar="CKPT", help="a checkpoint file, a shipped model's name or a StyTr2 folder"
+        "checkpoint",
+        metavar="CKPT",
+        help="a checkpoint file, a shipped model's name or a StyTr2 folder",
     )

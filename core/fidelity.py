@@ -26,7 +26,9 @@ def compare(found: Pixels, wanted: Pixels) -> Fidelity:
         return Fidelity(0, 255)
     error = np.abs(found.astype(np.float32) - wanted)
     mean_square = float(np.square(error).mean())
-    return Fidelity(10 * math.log10(255**2 / mean_square) if mean_square else math.inf, int(error.max()))
+    return Fidelity(
+        10 * math.log10(255**2 / mean_square) if mean_square else math.inf, int(error.max())
+    )
 
 
 def required_psnr(precision: str) -> int:

@@ -1,6 +1,7 @@
 """Writing files and folders so that they appear whole or not at all."""
 
 import hashlib
+import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -11,13 +12,15 @@ from core.errors import StylepressError
 
 StrPath = str | Path
 
+DRAFT_SUFFIX = ".stylepress-part"
+
 
 @contextmanager
 def atomic(target: Path) -> Iterator[Path]:
     """Yield a path to write a file or folder at; it replaces `target` if the block succeeds."""
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    draft = target.with_name(f".{uuid.uuid4().hex}{DRAFT_SUFFIX}")
     try:
         yield draft
         if draft.is_dir() and target.is_dir():
@@ -27,15 +30,31 @@ def atomic(target: Path) -> Iterator[Path]:
             shutil.rmtree(previous)
         else:
             draft.replace(target)
+    except OSError as error:
+        if error.errno and str(error.filename or draft).startswith(str(draft)):
+            raise OSError(error.errno, error.strerror, str(target)) from error
+        raise
     finally:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
 
 
-def write_atomically(target: Path, data: bytes) -> None:
-    with atomic(target) as draft:
-        draft.write_bytes(data)
+def write_atomically(target: Path, data: bytes, durable: bool = False) -> None:
+    """`durable` also waits for the disk: for what cannot simply be made again after a power cut."""
+    with atomic(target) as draft, draft.open("wb") as file:
+        file.write(data)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def remove_drafts(folders: Iterable[Path]) -> None:
+    """Only a writer that was killed outright leaves one."""
+    for folder in set(folders):
+        for draft in folder.glob(f".*{DRAFT_SUFFIX}"):
+            if draft.is_file():
+                draft.unlink(missing_ok=True)
 
 
 def sha256(path: Path) -> str:

@@ -62,7 +62,9 @@ def read_picture(source: PictureSource) -> Image.Image:
             f"{name} is not a picture; give a JPEG, PNG, WebP, TIFF, AVIF, HEIC, BMP or GIF file"
         ) from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
-        raise StylepressError(f"{name} cannot be read ({first_line(error)}); copy or save it again") from error
+        raise StylepressError(
+            f"{name} cannot be read ({first_line(error)}); copy or save it again"
+        ) from error
 
 
 def read_opaque(source: PictureSource) -> Image.Image:
@@ -78,7 +80,9 @@ def on_white(picture: Image.Image) -> Image.Image:
 
 
 def too_large(name: StrPath) -> StylepressError:
-    return StylepressError(f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels; make it smaller")
+    return StylepressError(
+        f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels; make it smaller"
+    )
 
 
 def check_pixels(size: Size, name: StrPath) -> None:
@@ -129,7 +133,9 @@ def normalise(image: Image.Image) -> Image.Image:
 def to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     """None for a profile that is damaged or is for another kind of picture, which viewers ignore too."""
     try:
-        return ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+        return ImageCms.buildTransform(
+            io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB"
+        )
     except ImageCms.PyCMSError:
         return None
 
@@ -144,11 +150,18 @@ def scaled(size: Size, scale: float) -> Size:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def write_picture(picture: Image.Image, path: Path) -> None:
-    kind = FORMATS[path.suffix.lower()]
+def encode_picture(picture: Image.Image, kind: str) -> bytes:
     buffer = io.BytesIO()
     try:
-        (on_white(picture) if kind in OPAQUE_FORMATS else picture).save(buffer, kind, **SAVE_OPTIONS.get(kind, {}))
+        (on_white(picture) if kind in OPAQUE_FORMATS else picture).save(
+            buffer, kind, **SAVE_OPTIONS.get(kind, {})
+        )
     except (OSError, ValueError, RuntimeError) as error:
-        raise StylepressError(f"{path} cannot be written as {kind} ({first_line(error)}); use .png") from error
-    write_atomically(path, buffer.getvalue())
+        raise StylepressError(
+            f"the result cannot be saved as {kind} ({first_line(error)}); use PNG"
+        ) from error
+    return buffer.getvalue()
+
+
+def write_picture(picture: Image.Image, path: Path) -> None:
+    write_atomically(path, encode_picture(picture, FORMATS[path.suffix.lower()]))

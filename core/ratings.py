@@ -1,4 +1,4 @@
-"""The ratings file, which the studio appends to and training reads."""
+"""The ratings file, which the studio appends to and training reads. See docs/training.md."""
 
 import csv
 import io
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from core.errors import StylepressError
+from core.files import write_atomically
 
 COLUMNS = ("content", "style", "output", "rating")
 LOWEST, HIGHEST = 1, 5
@@ -19,44 +20,53 @@ class Rating:
     rating: float
 
 
+@dataclass(frozen=True)
+class Sheet:
+    """A CSV file as a spreadsheet may have saved it: any delimiter, column order or title rows."""
+
+    text: str
+    delimiter: str
+    header: list[str]
+    # Each with its line number.
+    rows: list[tuple[int, list[str]]]
+
+    @classmethod
+    def read(cls, path: Path) -> "Sheet":
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+            for delimiter in ",;\t":
+                reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+                for row in reader:
+                    header = [cell.strip().lower() for cell in row]
+                    if set(COLUMNS) <= set(header):
+                        return cls(
+                            text, delimiter, header, [(reader.line_num, row) for row in reader]
+                        )
+        except (UnicodeDecodeError, csv.Error) as error:
+            raise StylepressError(
+                f"{path} is not a CSV file in UTF-8; save it as 'CSV UTF-8'"
+            ) from error
+        raise StylepressError(f"{path} has no header row; add one with {', '.join(COLUMNS)}")
+
+
 def read_ratings(path: Path) -> list[Rating]:
     """Paths in the file are relative to its folder. Rows not rated yet are left out."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise StylepressError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from error
-    rows, columns = table_below_header(text, path)
-    ratings = []
-    for line, row in rows:
-        content, style, output, rating = (row[i].strip() if i < len(row) else "" for i in columns)
-        if not rating or rating.lower() == "rating":
-            continue
+    sheet, ratings = Sheet.read(path), []
+    for line, row in sheet.rows:
         where = f"{path}, line {line}"
+        if any(cell.strip() for cell in row[len(sheet.header) :]):
+            raise StylepressError(
+                f"{where} has more cells than the header; put quotes around values with {sheet.delimiter!r}"
+            )
+        cells = dict(zip(sheet.header, map(str.strip, row), strict=False))
+        content, style, output, rating = (cells.get(column, "") for column in COLUMNS)
+        if rating.lower() in ("", "rating"):
+            continue
         picture = path.parent / output.replace("\\", "/")
         if not picture.is_file():
             raise StylepressError(f"{where}: there is no picture {output!r}; fix or delete the row")
         ratings.append(Rating(content, style, picture, parse_rating(rating, where)))
     return ratings
-
-
-def table_below_header(text: str, path: Path) -> tuple[list[tuple[int, list[str]]], list[int]]:
-    """The numbered rows after the header, and where each of COLUMNS stands in them."""
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            for row in reader:
-                names = [cell.strip().lower() for cell in row]
-                if set(COLUMNS) <= set(names):
-                    rows = [(reader.line_num, row) for row in reader]
-                    if long := next((n for n, row in rows if any(row[len(names) :])), None):
-                        raise StylepressError(
-                            f"{path}, line {long} has more cells than the header; "
-                            f"put quotes around values that contain {delimiter!r}"
-                        )
-                    return rows, [names.index(column) for column in COLUMNS]
-        except csv.Error as error:
-            raise StylepressError(f"{path} is not a CSV file ({error}); save it as CSV") from error
-    raise StylepressError(f"{path} has no header row; add one with {', '.join(COLUMNS)}")
 
 
 def parse_rating(text: str, where: str) -> float:
@@ -65,4 +75,17 @@ def parse_rating(text: str, where: str) -> float:
             return rating
     except ValueError:
         pass
-    raise StylepressError(f"{where}: the rating is {text!r}; write a number from {LOWEST} to {HIGHEST}")
+    raise StylepressError(
+        f"{where}: the rating is {text!r}; write a number from {LOWEST} to {HIGHEST}"
+    )
+
+
+def append_rating(path: Path, content: str, style: str, output: str, rating: int) -> None:
+    """The caller holds a lock. The file is replaced whole, so a crash never leaves half a row."""
+    sheet = Sheet.read(path) if path.exists() else Sheet(",".join(COLUMNS), ",", list(COLUMNS), [])
+    cells = dict(zip(COLUMNS, (content, style, output, rating), strict=True))
+    row = io.StringIO()
+    csv.writer(row, delimiter=sheet.delimiter, lineterminator="\n").writerow(
+        cells.get(name, "") for name in sheet.header
+    )
+    write_atomically(path, (sheet.text.rstrip("\n") + "\n" + row.getvalue()).encode(), durable=True)

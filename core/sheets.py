@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from PIL import Image, ImageOps
 
 
-def contact_sheet(rows: Sequence[Sequence[Image.Image | None]], cell: tuple[int, int]) -> Image.Image:
+def contact_sheet(
+    rows: Sequence[Sequence[Image.Image | None]], cell: tuple[int, int]
+) -> Image.Image:
     width, height = cell
     sheet = Image.new("RGB", (width * max(map(len, rows)), height * len(rows)), "white")
     for y, row in enumerate(rows):

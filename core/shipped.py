@@ -16,7 +16,11 @@ def models() -> dict[str, Path]:
 
 def styles(preset: str = DEFAULT_MODEL) -> dict[str, Path]:
     """The built-in styles, as codes for the shipped model of that name."""
-    return {path.stem: path for path in sorted(ASSETS.glob("styles/*/*.style")) if path.parent.name == preset}
+    return {
+        path.stem: path
+        for path in sorted(ASSETS.glob("styles/*/*.style"))
+        if path.parent.name == preset
+    }
 
 
 def find_checkpoint(checkpoint: StrPath) -> Path:

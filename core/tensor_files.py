@@ -25,7 +25,9 @@ class TensorFormat:
 
     def metadata(self, **details: Any) -> dict[str, str]:
         # One key, because safetensors writes several in random order.
-        return {"stylepress": json.dumps({"kind": self.kind, "format_version": self.version} | details)}
+        return {
+            "stylepress": json.dumps({"kind": self.kind, "format_version": self.version} | details)
+        }
 
     def read(self, path: Path, framework: str) -> tuple[dict[str, Any], dict[str, Any]]:
         """The file's tensors, and the details that `metadata` was given."""
@@ -33,7 +35,9 @@ class TensorFormat:
             with safe_open(path, framework) as file:
                 details = json.loads((file.metadata() or {}).get("stylepress", "{}"))
                 if details.get("kind") != self.kind:
-                    found = f"a {details['kind']}" if "kind" in details else "another program's file"
+                    found = (
+                        f"a {details['kind']}" if "kind" in details else "another program's file"
+                    )
                     raise StylepressError(f"{path} is {found}; give a Stylepress {self.kind}")
                 check_version(path, details.get("format_version"), self.version)
                 return {key: file.get_tensor(key) for key in file.keys()}, details  # noqa: SIM118

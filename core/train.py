@@ -19,7 +19,14 @@ def main(arguments: list[str] | None = None) -> None:
     add("--perceptual", choices=("vgg19", "vgg16"), help="the loss network (default: vgg19)")
     add("--init", metavar="CKPT", help="start from these weights")
     add("--ratings", type=Path, metavar="FILE", help="a CSV of rated results to learn from")
-    add("--set", nargs="+", action="extend", default=[], metavar="NAME=VALUE", help="see docs/training.md")
+    add(
+        "--set",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME=VALUE",
+        help="see docs/training.md",
+    )
     args = parser.parse_args(arguments)
     changes = {name: value for name, _, value in (change.partition("=") for change in args.set)}
     changes |= {name: str(vars(args)[name]) for name in ("steps", "perceptual") if vars(args)[name]}
@@ -37,7 +44,9 @@ def main(arguments: list[str] | None = None) -> None:
         parser.error(f"--preset must be one of {', '.join(PRESETS)}")
     if initial:
         refuse_overwriting([args.out / "model.safetensors"], [Path(args.init)])
-    config, recipe = settings_for(initial.config if initial else PRESETS[preset], changes)
+    config, recipe = settings_for(
+        initial.config if initial else PRESETS[preset], changes, bool(initial)
+    )
     if initial and (config, preset) != (initial.config, config.preset):
         raise StylepressError(
             f"{args.init} is a {initial.config.preset} model of another shape; "

@@ -52,22 +52,34 @@ class Probe:
         for node in model.graph.node:
             for name in node.output:
                 if types.get(name) == TensorProto.FLOAT:
-                    self.nodes[self.peak(self.add("Abs", name))] = [node.name, *readers.get(name, [])]
+                    self.nodes[self.peak(self.add("Abs", name))] = [
+                        node.name,
+                        *readers.get(name, []),
+                    ]
             if node.op_type == "LayerNormalization":
                 self.nodes[self.peak_squared_length(node.input[0])] = [node.name]
             if node.op_type == OPERATOR:
                 # By Cauchy and Schwarz no score exceeds the longest query times the longest key.
                 # Each is scaled by 1/sqrt(head size), which is at most 1/4 for a head that fuses.
-                bound = self.add("Sqrt", self.add("Mul", *map(self.peak_squared_length, node.input[:2])))
-                self.nodes[self.add("Mul", bound, self.add("Constant", value_float=0.25))] = [node.name]
-        self.graph.output.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, []) for name in self.nodes)
+                bound = self.add(
+                    "Sqrt", self.add("Mul", *map(self.peak_squared_length, node.input[:2]))
+                )
+                self.nodes[self.add("Mul", bound, self.add("Constant", value_float=0.25))] = [
+                    node.name
+                ]
+        self.graph.output.extend(
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, []) for name in self.nodes
+        )
         core = ov.Core()
         options = {"INFERENCE_PRECISION_HINT": "f32"}
-        self.compiled = core.compile_model(core.read_model(probed.SerializeToString()), "CPU", options)
+        self.compiled = core.compile_model(
+            core.read_model(probed.SerializeToString()), "CPU", options
+        )
         self.overflowing = {
             node
             for weight in model.graph.initializer
-            if types[weight.name] == TensorProto.FLOAT and (abs(numpy_helper.to_array(weight)) > SAFE_PEAK).any()
+            if types[weight.name] == TensorProto.FLOAT
+            and (abs(numpy_helper.to_array(weight)) > SAFE_PEAK).any()
             for node in readers.get(weight.name, [])
         }
 
@@ -94,7 +106,9 @@ def audit(graphs: dict[str, onnx.ModelProto], large_side: int) -> dict[str, set[
     """The names of the nodes that must stay FP32, by graph."""
     style, content = Probe(graphs[STYLE]), Probe(graphs[CONTENT])
     no_context = {
-        value.name: np.zeros([dim.dim_value or 1 for dim in value.type.tensor_type.shape.dim], np.float32)
+        value.name: np.zeros(
+            [dim.dim_value or 1 for dim in value.type.tensor_type.shape.dim], np.float32
+        )
         for value in graphs[CONTENT].graph.input
         if value.name in (CONTEXT, CONTEXT_WEIGHT)
     }

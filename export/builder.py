@@ -22,7 +22,9 @@ def profile(manifest: Manifest, engines: Engines, role: str) -> Profile:
     """The smallest, best and largest shape of each input."""
     side = manifest.max_style_side
     style_sizes = ([1, 1], [side, side], [side, side])
-    sizes = (engines.min_size, engines.best_size, engines.max_size) if role == CONTENT else style_sizes
+    sizes = (
+        (engines.min_size, engines.best_size, engines.max_size) if role == CONTENT else style_sizes
+    )
     most_tokens = (side // PATCH) ** 2
     corners = [
         {"batch": batch, "width": width, "height": height, "tokens": tokens}
@@ -31,7 +33,10 @@ def profile(manifest: Manifest, engines: Engines, role: str) -> Profile:
         )
     ]
     return {
-        name: [[corner[axis] if isinstance(axis, str) else axis for axis in shape] for corner in corners]
+        name: [
+            [corner[axis] if isinstance(axis, str) else axis for axis in shape]
+            for corner in corners
+        ]
         for name, shape in manifest.tensors[role]["inputs"].items()
     }
 
@@ -55,7 +60,9 @@ def progress_monitor(trt: ModuleType, bar: "tqdm[Any]") -> Any:
     return Monitor()
 
 
-def build_plan(trt: ModuleType, graph: Path, shapes: Profile, offline: bool, timing_cache: Path) -> bytes:
+def build_plan(
+    trt: ModuleType, graph: Path, shapes: Profile, offline: bool, timing_cache: Path
+) -> bytes:
     """Precision comes from the graph alone, which is the only way in TensorRT 11.
 
     `offline` compiles for SM75 with no GPU, which only TensorRT-RTX can do.
@@ -81,7 +88,9 @@ def build_plan(trt: ModuleType, graph: Path, shapes: Profile, offline: bool, tim
     # TensorRT-RTX times no kernels while it builds.
     timed = trt.__name__ == "tensorrt"
     if timed:
-        cache = config.create_timing_cache(timing_cache.read_bytes() if timing_cache.exists() else b"")
+        cache = config.create_timing_cache(
+            timing_cache.read_bytes() if timing_cache.exists() else b""
+        )
         if cache is None or not config.set_timing_cache(cache, ignore_mismatch=False):
             cache = config.create_timing_cache(b"")  # The file is from another GPU or version.
             config.set_timing_cache(cache, ignore_mismatch=False)
@@ -91,7 +100,9 @@ def build_plan(trt: ModuleType, graph: Path, shapes: Profile, offline: bool, tim
         plan = builder.build_serialized_network(network, config)
         del monitor
     if plan is None:
-        raise StylepressError(f"{trt.__name__} cannot build {graph}; see its message above, or lower --max-size")
+        raise StylepressError(
+            f"{trt.__name__} cannot build {graph}; see its message above, or lower --max-size"
+        )
     if timed:
         write_atomically(timing_cache, bytes(config.get_timing_cache().serialize()))
     return bytes(plan)
@@ -101,7 +112,9 @@ def describe(trt: ModuleType, plan: Path) -> str:
     """Whether attention fused, and the engine's memory. Needs a GPU."""
     runtime = trt.Runtime(logger(trt))
     engine = runtime.deserialize_cuda_engine(plan.read_bytes())
-    layers = json.loads(engine.create_engine_inspector().get_engine_information(trt.LayerInformationFormat.JSON))
+    layers = json.loads(
+        engine.create_engine_inspector().get_engine_information(trt.LayerInformationFormat.JSON)
+    )
     # NVIDIA's guide to attention fusion says to look for "mha" in the layers' names.
     fused = sum("mha" in json.dumps(layer).lower() for layer in layers["Layers"])
     attention = f"{fused} fused attention kernels" if fused else "attention did NOT fuse"

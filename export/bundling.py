@@ -7,7 +7,16 @@ import onnx
 import safetensors.numpy
 
 from core.bundle import (
-    CONTENT, PAINTED, REFERENCE, REFERENCE_FILE, STYLE, Bundle, Manifest, Shape, check_replaceable, graph_file,
+    CONTENT,
+    PAINTED,
+    REFERENCE,
+    REFERENCE_FILE,
+    STYLE,
+    Bundle,
+    Manifest,
+    Shape,
+    check_replaceable,
+    graph_file,
 )
 from core.cli import note
 from core.errors import StylepressError
@@ -46,7 +55,9 @@ def write_bundle(model: Styler, folder: Path) -> Bundle:
         bundle = Bundle(draft, manifest)
         for role, graph in graphs.items():
             bundle.add(graph_file(role, "fp32"), graph.SerializeToString())
-            bundle.add(graph_file(role, "fp16"), to_half(graph, overflowing[role]).SerializeToString())
+            bundle.add(
+                graph_file(role, "fp16"), to_half(graph, overflowing[role]).SerializeToString()
+            )
         reference = expect(model, REFERENCE_CASE)
         stored = {CONTENT: reference.content, STYLE: reference.style, PAINTED: reference.painted}
         bundle.add(REFERENCE_FILE, safetensors.numpy.save(stored, REFERENCE.metadata()))
@@ -63,7 +74,9 @@ def require_parity(bundle: Bundle, model: Styler) -> None:
             continue
         finding = f"{failure.runner} gives {failure.fidelity} on {failure.case}, under {failure.required} dB"
         if precision != "bf16":
-            raise StylepressError(f"{finding}; nothing was written, please report this with the checkpoint")
+            raise StylepressError(
+                f"{finding}; nothing was written, please report this with the checkpoint"
+            )
         note(f"{finding}; CPUs will run this bundle in fp32")
         bundle.manifest.bf16_passes_parity = False
 

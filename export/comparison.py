@@ -53,7 +53,10 @@ TARGETS = (
 
 
 def all_cases(bundle: Bundle) -> list[Case]:
-    return [*SMALL_CASES, Case(1, (1920, 1080) if bundle.manifest.is_local else (640, 360), (512, 384))]
+    return [
+        *SMALL_CASES,
+        Case(1, (1920, 1080) if bundle.manifest.is_local else (640, 360), (512, 384)),
+    ]
 
 
 @dataclass(frozen=True)
@@ -94,19 +97,25 @@ def measure(backend: Backend, expected: Expectation) -> Result:
     # An engine may take smaller batches than the case has.
     step = backend.max_batch or expected.case.batch
     painted = [
-        backend.paint(expected.content[i : i + step], backend.encode(expected.style[i : i + step]))[PAINTED]
+        backend.paint(expected.content[i : i + step], backend.encode(expected.style[i : i + step]))[
+            PAINTED
+        ]
         for i in range(0, expected.case.batch, step)
     ]
     fidelity = compare(np.concatenate(painted), expected.painted)
     return Result(str(backend), expected.case, fidelity, required_psnr(backend.precision))
 
 
-def check(bundle: Bundle, targets: Iterable[Target], expectations: Sequence[Expectation]) -> Iterator[Result]:
+def check(
+    bundle: Bundle, targets: Iterable[Target], expectations: Sequence[Expectation]
+) -> Iterator[Result]:
     for target in targets:
         try:
             backend = open_backend(bundle, *target)
         except Unavailable as error:
-            yield Result("{} on {} in {}".format(*target), None, None, 0, str(error).partition(";")[0])
+            yield Result(
+                "{} on {} in {}".format(*target), None, None, 0, str(error).partition(";")[0]
+            )
         else:
             yield from (measure(backend, expected) for expected in expectations)
 

@@ -20,8 +20,19 @@ def main(arguments: list[str] | None = None) -> None:
     parser = cli.Parser("export.engine", __doc__)
     add = parser.add_argument
     add("bundle", metavar="BUNDLE")
-    add("--max-size", type=cli.dimensions, metavar="WxH", help="default: 1920x1920, or 1024x1024 at paper size")
-    add("--best-size", type=cli.dimensions, metavar="WxH", default=BEST_SIZE, help="the size to tune for")
+    add(
+        "--max-size",
+        type=cli.dimensions,
+        metavar="WxH",
+        help="default: 1920x1920, or 1024x1024 at paper size",
+    )
+    add(
+        "--best-size",
+        type=cli.dimensions,
+        metavar="WxH",
+        default=BEST_SIZE,
+        help="the size to tune for",
+    )
     add("--batch", type=cli.positive, default=1, metavar="N", help="the largest batch")
     add("--device", type=int, default=0, metavar="N", help="the GPU's index")
     args = parser.parse_args(arguments)
@@ -48,7 +59,11 @@ def build_engines(
         gpu = None
     trt = next(filter(None, map(import_library, LIBRARIES if gpu else LIBRARIES[1:])), None)
     if trt is None:
-        cause, extra = ("TensorRT is not installed", "gpu") if gpu else ("with no GPU, only TensorRT-RTX compiles", "rtx")
+        cause, extra = (
+            ("TensorRT is not installed", "gpu")
+            if gpu
+            else ("with no GPU, only TensorRT-RTX compiles", "rtx")
+        )
         raise StylepressError(f"{cause}; run pip install '.[{extra}]' in the checkout")
     engines = Engines(
         library=trt.__name__,
@@ -76,16 +91,22 @@ def build_engines(
         # Tried in a folder apart, so that bad engines never replace good ones.
         with TemporaryDirectory() as folder:
             trial = Bundle(Path(folder), replace(bundle.manifest, files={}, engines=[engines]))
-            for name, data in (plans | {REFERENCE_FILE: bundle.verified(REFERENCE_FILE).read_bytes()}).items():
+            for name, data in (
+                plans | {REFERENCE_FILE: bundle.verified(REFERENCE_FILE).read_bytes()}
+            ).items():
                 trial.add(name, data)
             lines.append(f"{TensorRt(trial, device, None)} reproduces the reference picture")
             lines.append(describe(trt, trial.folder / engines.file(CONTENT)))
     else:
-        lines.append(f"compiled for SM75 with TensorRT-RTX {engines.version} and no GPU: the engines have not been run")
+        lines.append(
+            f"compiled for SM75 with TensorRT-RTX {engines.version} and no GPU: the engines have not been run"
+        )
 
     for name, plan in plans.items():
         bundle.add(name, plan)
-    others = [other for other in bundle.manifest.engines if other.file(CONTENT) != engines.file(CONTENT)]
+    others = [
+        other for other in bundle.manifest.engines if other.file(CONTENT) != engines.file(CONTENT)
+    ]
     bundle.manifest.engines = [*others, engines]
     bundle.save()
     return lines

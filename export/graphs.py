@@ -35,7 +35,9 @@ class ContentGraph(nn.Module):
         content = from_pixels(code.pop(CONTENT))
         context = self.model.encode_context(content)
         if context is not None:
-            context = context + code.pop(CONTEXT_WEIGHT)[..., None, None] * (code.pop(CONTEXT) - context)
+            context = context + code.pop(CONTEXT_WEIGHT)[..., None, None] * (
+                code.pop(CONTEXT) - context
+            )
         outputs = {PAINTED: to_pixels(self.model.stylize(content, code, context))}
         return outputs if context is None else outputs | {CONTEXT_USED: context}
 
@@ -47,7 +49,10 @@ def trace(model: Styler) -> dict[str, onnx.ModelProto]:
     picture = torch.zeros(2, 150, 214, 3, dtype=torch.uint8)
     code = StyleGraph(model)({STYLE: picture[:, :90, :100]})
     tokens = {} if model.config.style_grid else {1: "tokens"}
-    code_axes = {name: {0: "batch"} | (tokens if name.startswith(("keys", "values")) else {}) for name in code}
+    code_axes = {
+        name: {0: "batch"} | (tokens if name.startswith(("keys", "values")) else {})
+        for name in code
+    }
     inputs, axes = {CONTENT: picture} | code, {CONTENT: picture_axes} | code_axes
     output_axes = {PAINTED: picture_axes}
     if size := model.config.context_size:
@@ -68,7 +73,9 @@ def trace(model: Styler) -> dict[str, onnx.ModelProto]:
 Axes = dict[str, dict[int, str]]
 
 
-def export(graph: nn.Module, inputs: dict[str, Tensor], axes: Axes, output_axes: Axes) -> onnx.ModelProto:
+def export(
+    graph: nn.Module, inputs: dict[str, Tensor], axes: Axes, output_axes: Axes
+) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     dynamic = {name: dict.fromkeys(named, Dim.DYNAMIC) for name, named in axes.items()}
     with warnings.catch_warnings(action="ignore"):
@@ -85,7 +92,15 @@ def export(graph: nn.Module, inputs: dict[str, Tensor], axes: Axes, output_axes:
     assert program is not None
     proto: onnx.ModelProto = program.model_proto
     # The tracer's notes hold file paths of the exporting machine.
-    for part in (proto, proto.graph, *proto.graph.node, *proto.graph.value_info, *proto.graph.initializer, *proto.graph.input, *proto.graph.output):
+    for part in (
+        proto,
+        proto.graph,
+        *proto.graph.node,
+        *proto.graph.value_info,
+        *proto.graph.initializer,
+        *proto.graph.input,
+        *proto.graph.output,
+    ):
         del part.metadata_props[:]
     for value in (*proto.graph.input, *proto.graph.output):
         for axis, name in (axes | output_axes)[value.name].items():

@@ -55,7 +55,9 @@ def to_half(model: onnx.ModelProto, overflowing: set[str]) -> onnx.ModelProto:
         if converted not in types:
             types[converted] = wanted
             if name in weights:
-                weights[converted] = numpy_helper.from_array(numpy_helper.to_array(weights[name]).astype(np.float16), converted)
+                weights[converted] = numpy_helper.from_array(
+                    numpy_helper.to_array(weights[name]).astype(np.float16), converted
+                )
             else:
                 nodes.append(helper.make_node("Cast", [source], [converted], converted, to=wanted))
         return converted
@@ -76,7 +78,9 @@ def to_half(model: onnx.ModelProto, overflowing: set[str]) -> onnx.ModelProto:
                 next(attribute for attribute in node.attribute if attribute.name == "to").i = HALF
             if name in outputs:
                 renamed[name] = node.output[index] = f"{name}_half"
-                nodes.append(helper.make_node("Cast", [renamed[name]], [name], f"{name}_out", to=FLOAT))
+                nodes.append(
+                    helper.make_node("Cast", [renamed[name]], [name], f"{name}_out", to=FLOAT)
+                )
             types[node.output[index]] = HALF
 
     used = {name for node in nodes for name in node.input}

@@ -8,7 +8,9 @@ from core import cli
 def main(arguments: list[str] | None = None) -> None:
     parser = cli.Parser("export.onnx", __doc__)
     cli.add_checkpoint(parser)
-    parser.add_argument("-o", "--output", type=Path, metavar="BUNDLE", help="default: ./<CKPT's name>.bundle")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="BUNDLE", help="default: ./<CKPT's name>.bundle"
+    )
     args = parser.parse_args(arguments)
 
     from core.models import load

@@ -11,10 +11,18 @@ def main(arguments: list[str] | None = None) -> None:
     parser = cli.Parser("export.parity", __doc__)
     cli.add_checkpoint(parser)
     options.add_runner(parser)
-    parser.add_argument("--sizes", type=cli.dimensions, nargs="+", metavar="WxH", help="in place of the standard cases")
+    parser.add_argument(
+        "--sizes",
+        type=cli.dimensions,
+        nargs="+",
+        metavar="WxH",
+        help="in place of the standard cases",
+    )
     args = parser.parse_args(arguments)
     bundle = Bundle.open(args.engine)
-    args.backend, args.device, args.precision = runner_for(args.engine, args.backend, args.device, args.precision)
+    args.backend, args.device, args.precision = runner_for(
+        args.engine, args.backend, args.device, args.precision
+    )
 
     import torch
 
@@ -42,9 +50,13 @@ def main(arguments: list[str] | None = None) -> None:
     results = list(check(bundle, targets, [expect(model, case) for case in cases]))
     print(report(results))
     if failures := sum(result.failed for result in results):
-        raise StylepressError(f"{failures} cases fail parity; export the bundle again, or use a runner that passes")
+        raise StylepressError(
+            f"{failures} cases fail parity; export the bundle again, or use a runner that passes"
+        )
     if not any(result.fidelity for result in results):
-        raise StylepressError("no runner could be checked; change --backend, --device or --precision")
+        raise StylepressError(
+            "no runner could be checked; change --backend, --device or --precision"
+        )
 
 
 if __name__ == "__main__":

@@ -39,7 +39,9 @@ class ShuffledUpsampling(nn.Module):
 
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
-        taps = conv.weight.new_tensor([[[1, 0, 0], [0, 1, 1], [0, 0, 0]], [[0, 0, 0], [1, 1, 0], [0, 0, 1]]])
+        taps = conv.weight.new_tensor(
+            [[[1, 0, 0], [0, 1, 1], [0, 0, 0]], [[0, 0, 0], [1, 1, 0], [0, 0, 1]]]
+        )
         weight = torch.einsum("pyk,oikl,qxl->opqiyx", taps, conv.weight, taps)
         self.weight = nn.Parameter(weight.flatten(0, 2).contiguous())
         self.bias = nn.Parameter(conv.get_parameter("bias").repeat_interleave(4))

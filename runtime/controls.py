@@ -35,12 +35,18 @@ class Look:
     def __post_init__(self) -> None:
         weights = [layer.weight for layer in self.layers]
         if not (all(0 <= weight < math.inf for weight in weights) and any(weights)):
-            raise StylepressError(f"the styles' weights are {weights}; give numbers from 0 up, at least one above 0")
+            raise StylepressError(
+                f"the styles' weights are {weights}; give numbers from 0 up, at least one above 0"
+            )
         if not 0 <= self.strength <= 1:
-            raise StylepressError(f"strength is {self.strength}; give a number from 0 (the photo) to 1")
+            raise StylepressError(
+                f"strength is {self.strength}; give a number from 0 (the photo) to 1"
+            )
         if not BRUSH_SIZES[0] <= self.brush_size <= BRUSH_SIZES[1]:
             raise StylepressError(
-                "the brush size is {}; give a number from {} to {}".format(self.brush_size, *BRUSH_SIZES)
+                "the brush size is {}; give a number from {} to {}".format(
+                    self.brush_size, *BRUSH_SIZES
+                )
             )
         if self.size is not None and min(self.box) < 1:
             raise StylepressError(f"size is {self.size}; give a number of pixels, 1 or more")
@@ -84,4 +90,6 @@ def read_mask(source: PictureSource) -> Image.Image:
 
 def one_each(name: str, values: Sequence[object], styles: int) -> None:
     if len(values) != styles:
-        raise StylepressError(f"there are {styles} styles and {len(values)} {name}; give one for each style")
+        raise StylepressError(
+            f"there are {styles} styles and {len(values)} {name}; give one for each style"
+        )

@@ -28,7 +28,9 @@ def check_masks(look: Look, size: Size) -> None:
             )
 
 
-def finish(photo: Image.Image, canvas: Image.Image, paintings: Sequence[Image.Image], look: Look) -> Image.Image:
+def finish(
+    photo: Image.Image, canvas: Image.Image, paintings: Sequence[Image.Image], look: Look
+) -> Image.Image:
     """`canvas` is the photo at the size that `paintings`, one for each painting layer, were made at."""
     enlarged = canvas.width < photo.width
     if look.is_plain and not enlarged:
@@ -45,11 +47,18 @@ def finish(photo: Image.Image, canvas: Image.Image, paintings: Sequence[Image.Im
         def strip(picture: Image.Image, top: int = top, bottom: int = bottom) -> Image.Image:
             if picture.size == photo.size:
                 return picture.crop((0, top, photo.width, bottom))
-            box = (0, top * picture.height / photo.height, picture.width, bottom * picture.height / photo.height)
+            box = (
+                0,
+                top * picture.height / photo.height,
+                picture.width,
+                bottom * picture.height / photo.height,
+            )
             return picture.resize((photo.width, bottom - top), Image.Resampling.BICUBIC, box)
 
         original = strip(photo)
-        masks = [None if layer.mask is None else strip(layer.mask) for layer in look.painting_layers]
+        masks = [
+            None if layer.mask is None else strip(layer.mask) for layer in look.painting_layers
+        ]
         painted, coverage = blend([strip(painting) for painting in paintings], masks, look)
         grey = original.convert("L")
         if look.keep_colors:
@@ -58,7 +67,10 @@ def finish(photo: Image.Image, canvas: Image.Image, paintings: Sequence[Image.Im
             painted = add_difference(painted, grey, strip(grey_canvas), DETAIL)
         if coverage:
             painted = Image.composite(painted, original, coverage)
-        result.paste(Image.blend(original, painted, look.strength) if look.strength < 1 else painted, (0, top))
+        result.paste(
+            Image.blend(original, painted, look.strength) if look.strength < 1 else painted,
+            (0, top),
+        )
     return result
 
 
@@ -72,20 +84,27 @@ def blend(
     blended, size = paintings[0], paintings[0].size
     total: NDArray[np.float32] | float = 0
     heaviest = max(layer.weight for layer in look.painting_layers)
-    for painting, mask, layer in zip(paintings, masks, look.painting_layers, strict=True) if paintings[1:] else ():
+    for painting, mask, layer in (
+        zip(paintings, masks, look.painting_layers, strict=True) if paintings[1:] else ()
+    ):
         share = np.float32(layer.weight / heaviest) * (255 if mask is None else np.asarray(mask))
         total = total + share
         opacity = (255 * share / np.maximum(total, 1e-30)).round().astype(np.uint8)
-        blended = Image.composite(painting, blended, Image.fromarray(np.broadcast_to(opacity, size[::-1])))
+        blended = Image.composite(
+            painting, blended, Image.fromarray(np.broadcast_to(opacity, size[::-1]))
+        )
     if None in masks:
         return blended, None
     return blended, reduce(ImageChops.add, filter(None, masks))
 
 
-def add_difference(picture: Image.Image, plus: Image.Image, minus: Image.Image, gain: float) -> Image.Image:
+def add_difference(
+    picture: Image.Image, plus: Image.Image, minus: Image.Image, gain: float
+) -> Image.Image:
     """picture + gain × (plus − minus), for grey `plus` and `minus`."""
     lighter, darker = (
-        ImageChops.subtract(a, b, scale=1 / gain).convert("RGB") for a, b in ((plus, minus), (minus, plus))
+        ImageChops.subtract(a, b, scale=1 / gain).convert("RGB")
+        for a, b in ((plus, minus), (minus, plus))
     )
     return ImageChops.subtract(ImageChops.add(picture, lighter), darker)
 

@@ -16,6 +16,11 @@ def add_runner(parser: Parser) -> None:
         metavar="BUNDLE",
         help="a bundle, or an .engine or .onnx file in one (default: the shipped pyramid-lite)",
     )
-    add("--backend", choices=("auto", *BACKENDS), default="auto", help="auto: the fastest that works")
+    add(
+        "--backend",
+        choices=("auto", *BACKENDS),
+        default="auto",
+        help="auto: the fastest that works",
+    )
     add("--device", metavar="cpu|cuda[:N]")
     add("--precision", choices=PRECISIONS, help="default: the backend's fastest")

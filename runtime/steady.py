@@ -14,7 +14,9 @@ LEAK = 0.1
 # A mean difference above this is a new scene.
 CUT = 25
 CONTEXT_MEMORY = 0.9
-OPACITY = [round(255 * float(np.interp(change, (NOISE, MOTION), (LEAK, 1)))) for change in range(256)]
+OPACITY = [
+    round(255 * float(np.interp(change, (NOISE, MOTION), (LEAK, 1)))) for change in range(256)
+]
 
 
 class Steadier:
@@ -34,7 +36,9 @@ class Steadier:
             if ImageStat.Stat(change).mean[0] < CUT:
                 # Widened, so that a moving thing's faint rim moves with it.
                 opacity = change.filter(ImageFilter.MaxFilter(3)).point(OPACITY)
-                self.held = Image.composite(frame, self.held, opacity.resize(frame.size, Image.Resampling.BILINEAR))
+                self.held = Image.composite(
+                    frame, self.held, opacity.resize(frame.size, Image.Resampling.BILINEAR)
+                )
                 return self.held
         self.held, self.context = frame, None
         return frame

@@ -27,11 +27,15 @@ class Style:
     @classmethod
     def load(cls, path: StrPath) -> "Style":
         tensors, details = STYLE_CODE.read(Path(path), "numpy")
-        preset, model_id, credit = (details.get(key, "") for key in ("preset", "model_id", "credit"))
+        preset, model_id, credit = (
+            details.get(key, "") for key in ("preset", "model_id", "credit")
+        )
         return cls(constants(tensors), preset, model_id, credit, str(path))
 
     def to_bytes(self) -> bytes:
-        metadata = STYLE_CODE.metadata(preset=self.preset, model_id=self.model_id, credit=self.credit)
+        metadata = STYLE_CODE.metadata(
+            preset=self.preset, model_id=self.model_id, credit=self.credit
+        )
         return safetensors.numpy.save(self.tensors, metadata)
 
     def save(self, path: StrPath) -> None:
@@ -47,7 +51,10 @@ class Style:
         if self.tensors.keys() != wanted.keys() or not all(
             array.dtype == np.float32
             and array.ndim == len(wanted[name])
-            and all(isinstance(axis, str) or axis == size for axis, size in zip(wanted[name], array.shape, strict=True))
+            and all(
+                isinstance(axis, str) or axis == size
+                for axis, size in zip(wanted[name], array.shape, strict=True)
+            )
             for name, array in self.tensors.items()
         ):
             raise StylepressError(f"{self.name} is damaged; make it again from the style's picture")

@@ -13,7 +13,15 @@ from core.bundle import PAINTED, Bundle
 from core.errors import StylepressError, require
 from core.files import StrPath
 from core.images import (
-    PictureSource, Pixels, Size, check_pixels, on_white, read_opaque, read_picture, resized, scaled,
+    PictureSource,
+    Pixels,
+    Size,
+    check_pixels,
+    on_white,
+    read_opaque,
+    read_picture,
+    resized,
+    scaled,
 )
 from runtime.backends import open_backend, runner_for
 from runtime.controls import Layer, Look, one_each, read_mask
@@ -62,9 +70,15 @@ class Stylizer:
         if isinstance(style, Style):
             style.check_fits(manifest)
             return style
-        picture = read_opaque(Image.fromarray(checked(style)) if isinstance(style, np.ndarray) else style)
-        picture = resized(picture, scaled(picture.size, min(1, manifest.max_style_side / max(picture.size))))
-        return Style(self.backend.encode(np.asarray(picture)[None]), manifest.preset, manifest.model_id)
+        picture = read_opaque(
+            Image.fromarray(checked(style)) if isinstance(style, np.ndarray) else style
+        )
+        picture = resized(
+            picture, scaled(picture.size, min(1, manifest.max_style_side / max(picture.size)))
+        )
+        return Style(
+            self.backend.encode(np.asarray(picture)[None]), manifest.preset, manifest.model_id
+        )
 
     def find_style(self, name: StrPath) -> Style | Path:
         if (path := Path(name)).is_file():
@@ -75,6 +89,14 @@ class Stylizer:
                 f"there is no style file at {name}; give a picture, a saved code or one of {', '.join(built_in)}"
             )
         return replace(Style.load(built_in[str(name)]), name=f"the built-in style {name}")
+
+    def built_in_styles(self) -> dict[str, Style]:
+        """None, unless the bundle's weights are a shipped model's."""
+        manifest = self.bundle.manifest
+        styles = {name: Style.load(path) for name, path in shipped.styles(manifest.preset).items()}
+        return {
+            name: style for name, style in styles.items() if style.model_id == manifest.model_id
+        }
 
     def look(self, style: Styles, **controls: Unpack[Controls]) -> Look:
         """Encode styles, read masks and check controls once, for use on many pictures."""
@@ -96,7 +118,9 @@ class Stylizer:
         ]
         return Look(layers, **controls)  # type: ignore[misc]
 
-    def stylize(self, content: PictureSource, style: Styles, **controls: Unpack[Controls]) -> Image.Image:
+    def stylize(
+        self, content: PictureSource, style: Styles, **controls: Unpack[Controls]
+    ) -> Image.Image:
         """Paint a file or a PIL image. The result is RGB, or RGBA if the content has transparency."""
         look = self.look(style, **controls)
         return self.paint(read_picture(content), look)
@@ -105,17 +129,28 @@ class Stylizer:
         """Paint uint8 RGB pixels of shape [height, width, 3]."""
         look, size = self.look(style, **controls), checked(frame).shape[1::-1]
         canvas = look.canvas_size(look.output_size(size), self.bundle.manifest.max_pixels)
-        if look.is_plain and size == look.output_size(size) == canvas == tile_size(self.backend, size):
-            painted: Pixels = self.backend.paint(frame[None], look.painting_layers[0].style.tensors)[PAINTED][0]
+        if look.is_plain and size == look.output_size(size) == canvas == tile_size(
+            self.backend, size
+        ):
+            painted: Pixels = self.backend.paint(
+                frame[None], look.painting_layers[0].style.tensors
+            )[PAINTED][0]
             return painted
         return np.array(self.paint(Image.fromarray(frame), look))
 
-    def stylize_frames(self, frames: Iterable[Pixels], style: Styles, **controls: Unpack[Controls]) -> Iterator[Pixels]:
+    def stylize_frames(
+        self, frames: Iterable[Pixels], style: Styles, **controls: Unpack[Controls]
+    ) -> Iterator[Pixels]:
         """Paint a clip's frames in turn, without flicker."""
         look, steadier = self.look(style, **controls), Steadier()
-        return (np.array(self.paint(Image.fromarray(checked(frame)), look, steadier)) for frame in frames)
+        return (
+            np.array(self.paint(Image.fromarray(checked(frame)), look, steadier))
+            for frame in frames
+        )
 
-    def stylize_video(self, source: StrPath, target: StrPath, style: Styles, **controls: Unpack[Controls]) -> None:
+    def stylize_video(
+        self, source: StrPath, target: StrPath, style: Styles, **controls: Unpack[Controls]
+    ) -> None:
         """Paint an MP4, MOV, WebM or GIF file into another. Needs the 'video' extra."""
         require("av", "video")
         from runtime.video import paint_video
@@ -123,7 +158,9 @@ class Stylizer:
         look = self.look(style, **controls)
         paint_video(Path(source), Path(target), lambda frames: self.stylize_frames(frames, look))
 
-    def paint(self, picture: Image.Image, look: Look, steadier: Steadier | None = None) -> Image.Image:
+    def paint(
+        self, picture: Image.Image, look: Look, steadier: Steadier | None = None
+    ) -> Image.Image:
         check_masks(look, picture.size)
         size = look.output_size(picture.size)
         canvas_size = look.canvas_size(size, self.bundle.manifest.max_pixels)
@@ -151,7 +188,11 @@ class Stylizer:
 
 def checked(frame: Pixels) -> Pixels:
     if not isinstance(frame, np.ndarray) or frame.dtype != np.uint8 or frame.shape[2:] != (3,):
-        found = f"{frame.dtype} {frame.shape}" if isinstance(frame, np.ndarray) else type(frame).__name__
+        found = (
+            f"{frame.dtype} {frame.shape}"
+            if isinstance(frame, np.ndarray)
+            else type(frame).__name__
+        )
         raise StylepressError(f"the array is {found}; give uint8 RGB of shape (height, width, 3)")
     check_pixels((frame.shape[1], frame.shape[0]), "the array")
     return frame

@@ -53,7 +53,9 @@ def fade_in(size: Size, left: int, top: int) -> Image.Image:
         return (255 * rise.clip(0, 1)).round().astype(np.uint8)
 
     across, down = ramp(size[0], left)[None], ramp(size[1], top)[:, None]
-    return ImageChops.multiply(*(Image.fromarray(x).resize(size, Image.Resampling.NEAREST) for x in (across, down)))
+    return ImageChops.multiply(
+        *(Image.fromarray(x).resize(size, Image.Resampling.NEAREST) for x in (across, down))
+    )
 
 
 def paint_canvas(

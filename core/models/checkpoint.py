@@ -39,12 +39,12 @@ def load(checkpoint: StrPath) -> Styler:
 def save(model: Styler, path: StrPath) -> None:
     tensors = {key: value.cpu().contiguous() for key, value in model.state_dict().items()}
     metadata = CHECKPOINT.metadata(config=asdict(model.config))
-    write_atomically(Path(path), safetensors.torch.save(tensors, metadata))
+    write_atomically(Path(path), safetensors.torch.save(tensors, metadata), durable=True)
 
 
 def assemble(path: Path, config: dict[str, Any], state: dict[str, Tensor]) -> Styler:
     try:
-        model = build(ModelConfig(**{key: frozen(value) for key, value in config.items()}))
+        model = build(config_from(config))
         model.load_state_dict(state)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise StylepressError(
@@ -52,8 +52,14 @@ def assemble(path: Path, config: dict[str, Any], state: dict[str, Tensor]) -> St
             "use a checkpoint from core.train or the published StyTr2 files"
         ) from error
     if not all(tensor.isfinite().all() for tensor in state.values()):
-        raise StylepressError(f"{path} holds weights that are not finite; use an earlier checkpoint")
+        raise StylepressError(
+            f"{path} holds weights that are not finite; use an earlier checkpoint"
+        )
     return model.eval()
+
+
+def config_from(fields: dict[str, Any]) -> ModelConfig:
+    return ModelConfig(**{key: frozen(value) for key, value in fields.items()})
 
 
 def frozen(value: Any) -> Any:

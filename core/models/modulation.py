@@ -42,5 +42,3 @@ class Modulator(nn.Module):
 
     def forward(self, grids: list[Tensor], palette: Tensor) -> Tensor:
         return self.project(self.mix(torch.cat([self.moments(grids), 4 * palette.flatten(1)], 1)))
-
-

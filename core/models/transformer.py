@@ -35,7 +35,9 @@ class MultiHead(nn.Module):
         self.heads = heads
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        q, k, v = (x.unflatten(2, (self.heads, -1)).transpose(1, 2) for x in (queries, keys, values))
+        q, k, v = (
+            x.unflatten(2, (self.heads, -1)).transpose(1, 2) for x in (queries, keys, values)
+        )
         return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
 
 
@@ -105,7 +107,9 @@ class DecoderLayer(nn.Module):
         self.second = None if gated else Attention(config)
         self.feed_forward = FeedForward(config)
 
-    def forward(self, tokens: Tensor, style: Sequence[KeysValues], position: Tensor | None) -> Tensor:
+    def forward(
+        self, tokens: Tensor, style: Sequence[KeysValues], position: Tensor | None
+    ) -> Tensor:
         tokens = self.first(tokens, style[0], position)
         if self.second is not None:
             tokens = self.second(tokens, style[-1], position)
@@ -118,7 +122,9 @@ class Decoder(nn.Module):
         self.memories_per_layer = 2 if config.stytr2_wiring else 1
         memories = config.decoder_layers * self.memories_per_layer
         self.memories = nn.ModuleList(Memory(config.width) for _ in range(memories))
-        self.layers = nn.ModuleList(DecoderLayer(config, gated) for _ in range(config.decoder_layers))
+        self.layers = nn.ModuleList(
+            DecoderLayer(config, gated) for _ in range(config.decoder_layers)
+        )
         self.norm = nn.LayerNorm(config.width) if config.stytr2_wiring else nn.Identity()
 
     def remember(self, style_tokens: Tensor) -> dict[str, Tensor]:

@@ -43,7 +43,9 @@ class Agent(nn.Module):
         self.usual_surprise = running_mean(self.usual_surprise, advantage.abs())
         if advantage.isfinite():
             log_likelihood_gradient = (self.action - self.policy) / EXPLORATION
-            step = LEARNING_RATE * advantage / (self.usual_surprise + 1e-9) * log_likelihood_gradient
+            step = (
+                LEARNING_RATE * advantage / (self.usual_surprise + 1e-9) * log_likelihood_gradient
+            )
             self.policy = (self.policy + EXPLORATION * step).clamp(-BOUND, BOUND)
         self.last_score = torch.tensor(score)
         self.action = self.policy + EXPLORATION * torch.randn(2, generator=generator)

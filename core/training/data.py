@@ -101,8 +101,23 @@ class Folders:
         r = self.recipe
         style_zoom = (r.style_zoom, r.style_zoom * r.zoom)
         return (
-            Crops(self.photos, (r.seed, process, 0), r.batch, r.crop, (1, r.zoom), r.jittered_share / 2),
-            Crops(self.art, (r.seed, process, 1), r.batch, r.style_crop, style_zoom, r.jittered_share, r.generated_share),
+            Crops(
+                self.photos,
+                (r.seed, process, 0),
+                r.batch,
+                r.crop,
+                (1, r.zoom),
+                r.jittered_share / 2,
+            ),
+            Crops(
+                self.art,
+                (r.seed, process, 1),
+                r.batch,
+                r.style_crop,
+                style_zoom,
+                r.jittered_share,
+                r.generated_share,
+            ),
         )
 
     def validation(self) -> list[Tensor]:
@@ -148,7 +163,9 @@ def echoed_batches(
             with torch.no_grad():
                 pool.append(describe(pictures))
         rng = np.random.default_rng([*crops.seed, step, 1])
-        picks = [divmod(int(i), crops.batch) for i in rng.permutation(depth * crops.batch)[: crops.batch]]
+        picks = [
+            divmod(int(i), crops.batch) for i in rng.permutation(depth * crops.batch)[: crops.batch]
+        ]
         yield [
             torch.cat([pool[chunk][part][row : row + 1] for chunk, row in picks])
             for part in range(len(pool[0]))

@@ -31,7 +31,9 @@ class Discriminators(nn.Module):
         self.local_verdict = nn.Conv2d(4 * width, 1, 3)
         self.whole = Downsampler([width, 2 * width, 4 * width, 4 * width])
         self.attention = Encoder(
-            ModelConfig("discriminator", width=4 * width, heads=4, hidden=8 * width, encoder_layers=1)
+            ModelConfig(
+                "discriminator", width=4 * width, heads=4, hidden=8 * width, encoder_layers=1
+            )
         )
         self.whole_verdict = nn.Linear(4 * width, 1)
 
@@ -44,7 +46,9 @@ class Discriminators(nn.Module):
 
 def verdict_loss(logits: list[Tensor], real: bool) -> Tensor:
     """−log D for real, −log(1 − D) for fake."""
-    return torch.stack([F.softplus(-x.float() if real else x.float()).mean() for x in logits]).mean()
+    return torch.stack(
+        [F.softplus(-x.float() if real else x.float()).mean() for x in logits]
+    ).mean()
 
 
 def discriminator_loss(judges: nn.Module, painted: Tensor, art: Tensor) -> Tensor:

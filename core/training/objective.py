@@ -39,11 +39,15 @@ class Objective(nn.Module):
         features = self.perceptual(painted)
         statistics = losses.style_description(features)
         measures: dict[str, Callable[[], Tensor]] = {
-            "content": lambda: losses.feature_loss(losses.content_description(features), content_target),
+            "content": lambda: losses.feature_loss(
+                losses.content_description(features), content_target
+            ),
             "style": lambda: losses.style_loss(statistics, style_target),
             "gram": lambda: losses.gram_loss(statistics, style_target),
             "texture": lambda: losses.texture_loss(statistics, style_target),
-            "colour": lambda: losses.colour_loss(painted, style, F.normalize(torch.randn(16, 3)).to(painted)),
+            "colour": lambda: losses.colour_loss(
+                painted, style, F.normalize(torch.randn(16, 3)).to(painted)
+            ),
             "structure": lambda: losses.structure_loss(painted, content),
             "grid": lambda: losses.grid_loss(painted),
             "calm": lambda: losses.calm_loss(painted, content),
@@ -61,7 +65,9 @@ class Objective(nn.Module):
         for picture in (content, style):
             copy = self.model(picture, picture).float()
             pixels = pixels + F.mse_loss(copy, picture)
-            features = features + losses.feature_loss(self.perceptual(copy), self.perceptual(picture))
+            features = features + losses.feature_loss(
+                self.perceptual(copy), self.perceptual(picture)
+            )
         return {"identity_pixels": pixels, "identity_features": features}
 
     def shift_loss(self, content: Tensor, code: StyleCode, painted: Tensor) -> Tensor:

@@ -9,7 +9,16 @@ from core.models import ModelConfig
 from core.models.checkpoint import frozen
 
 Settings = TypeVar("Settings", "Recipe", ModelConfig)
-AT_LEAST_ONE = ("steps", "batch", "accumulate", "zoom", "style_zoom", "reuse", "validate_every", "identity_every")
+AT_LEAST_ONE = (
+    "steps",
+    "batch",
+    "accumulate",
+    "zoom",
+    "style_zoom",
+    "reuse",
+    "validate_every",
+    "identity_every",
+)
 
 
 @dataclass(frozen=True)
@@ -165,7 +174,10 @@ def override(settings: Settings, changes: dict[str, str]) -> Settings:
             valid, wanted = value in get_args(hint), " or ".join(get_args(hint))
         else:
             kinds = (int, float) if hint is float else get_origin(hint) or hint
-            valid, wanted = isinstance(value, kinds), f"a value like {json.dumps(getattr(settings, name))}"
+            valid, wanted = (
+                isinstance(value, kinds),
+                f"a value like {json.dumps(getattr(settings, name))}",
+            )
         if valid and isinstance(value, int | float) and not value >= (name in AT_LEAST_ONE):
             valid, wanted = False, f"{int(name in AT_LEAST_ONE)} or more"
         if not valid:
@@ -174,9 +186,15 @@ def override(settings: Settings, changes: dict[str, str]) -> Settings:
     return settings
 
 
-def settings_for(config: ModelConfig, changes: dict[str, str]) -> tuple[ModelConfig, Recipe]:
+def settings_for(
+    config: ModelConfig, changes: dict[str, str], fine_tuning: bool
+) -> tuple[ModelConfig, Recipe]:
     recipe = RECIPES[config.preset]
+    if fine_tuning:
+        recipe = replace(recipe, content_head_start=1, learning_rate=recipe.learning_rate / 4)
     known = vars(config).keys() | vars(recipe).keys()
     if unknown := sorted(changes.keys() - known):
-        raise StylepressError(f"there is no setting {unknown[0]!r}; choose from {', '.join(sorted(known))}")
+        raise StylepressError(
+            f"there is no setting {unknown[0]!r}; choose from {', '.join(sorted(known))}"
+        )
     return override(config, changes), override(recipe, changes)

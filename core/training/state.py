@@ -1,5 +1,6 @@
 """A run's folder: the checkpoint that users take, and what a rerun resumes from."""
 
+import io
 import json
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import torch
 
 from core.errors import StylepressError, first_line
-from core.files import atomic, write_atomically
+from core.files import write_atomically
 from core.tensor_files import check_version
 
 STATE_VERSION = 1
@@ -34,7 +35,9 @@ class RunFolder:
         remedy = f"choose another --out, with --init {self.checkpoint} to start from its weights"
         if not self.settings.exists():
             if self.checkpoint.exists():
-                raise StylepressError(f"{self.path} holds a checkpoint but no run to resume; {remedy}")
+                raise StylepressError(
+                    f"{self.path} holds a checkpoint but no run to resume; {remedy}"
+                )
             return None
         try:
             saved = json.loads(self.settings.read_bytes())
@@ -58,5 +61,6 @@ class RunFolder:
         return state
 
     def write_state(self, **state: Any) -> None:
-        with atomic(self.state) as draft, draft.open("wb") as file:
-            torch.save({"format_version": STATE_VERSION} | state, file)
+        buffer = io.BytesIO()
+        torch.save({"format_version": STATE_VERSION} | state, buffer)
+        write_atomically(self.state, buffer.getvalue(), durable=True)

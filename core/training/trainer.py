@@ -87,7 +87,9 @@ class Trainer:
             self.optimisers.append(self.parts.setdefault("judges_optimiser", adam))
         if ratings is not None:
             self.taste = self.parts["taste"] = Taste(ratings, recipe.crop).to(accelerator.device)
-            note(f"the reward model explains {self.taste.explained:.0%} of held-out ratings' variance")
+            note(
+                f"the reward model explains {self.taste.explained:.0%} of held-out ratings' variance"
+            )
 
         self.step = 0
         self.scores: list[float] = []
@@ -115,7 +117,12 @@ class Trainer:
         def stream(crops: Any, describe: Any) -> Iterator[list[Tensor]]:
             start, workers = self.step * self.recipe.accumulate, 2 * (device.type == "cuda")
             return echoed_batches(
-                crops, lambda batch: describe(batch.to(device)), self.recipe.reuse, start, workers, self.unreadable
+                crops,
+                lambda batch: describe(batch.to(device)),
+                self.recipe.reuse,
+                start,
+                workers,
+                self.unreadable,
             )
 
         photos, art = self.folders.training(self.accelerator.process_index)
@@ -135,18 +142,25 @@ class Trainer:
                     scores = self.validate_and_save()
                     figures |= {f"validation/{name}": value for name, value in scores.items()}
                     if main:
-                        bar.write(f"step {self.step}: " + " ".join(f"{k} {v:.3f}" for k, v in scores.items()))
+                        bar.write(
+                            f"step {self.step}: "
+                            + " ".join(f"{k} {v:.3f}" for k, v in scores.items())
+                        )
                 for name, value in figures.items() if log else ():
                     log.add_scalar(name, value, self.step)  # type: ignore[union-attr]
         if main:
             if self.stalled():
                 note(f"stopped early: no better score in {self.recipe.patience} validations")
             if self.unreadable:
-                note(f"skipped {len(self.unreadable)} unreadable files, first {min(self.unreadable)}")
+                note(
+                    f"skipped {len(self.unreadable)} unreadable files, first {min(self.unreadable)}"
+                )
 
     def stalled(self) -> bool:
         patience = self.recipe.patience
-        return 0 < patience < len(self.scores) and min(self.scores[-patience:]) >= min(self.scores[:-patience])
+        return 0 < patience < len(self.scores) and min(self.scores[-patience:]) >= min(
+            self.scores[:-patience]
+        )
 
     def learn(self, batches: Iterator[tuple[list[Tensor], list[Tensor]]]) -> dict[str, float]:
         """One optimiser step. Returns the terms, averaged over all of its samples."""
@@ -167,7 +181,9 @@ class Trainer:
                 terms |= generator_terms(self.judges, painted, art[0])
                 terms["discriminator"] = discriminator_loss(self.parallel_judges, painted, art[0])
                 weights["discriminator"] = 1
-            terms["loss"] = torch.stack([weight * terms[name] for name, weight in weights.items()]).sum()
+            terms["loss"] = torch.stack(
+                [weight * terms[name] for name, weight in weights.items()]
+            ).sum()
             accelerator.backward(terms["loss"] / recipe.accumulate)
             for name, value in terms.items():
                 totals[name] = totals.get(name, 0) + value.detach() / recipe.accumulate
@@ -200,7 +216,9 @@ class Trainer:
             raise self.diverged()
         self.scores.append(scores["score"])
         if self.recipe.agent:
-            self.agent.observe(scores["score"], torch.Generator().manual_seed(hash((self.recipe.seed, self.step))))
+            self.agent.observe(
+                scores["score"], torch.Generator().manual_seed(hash((self.recipe.seed, self.step)))
+            )
         if self.accelerator.is_main_process:
             self.run.claim(self.settings)
             write_picture(sheet, self.run.samples / f"{self.step:07}.jpg")

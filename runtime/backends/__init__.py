@@ -14,7 +14,12 @@ from runtime.backends.base import Backend, Unavailable
 BACKENDS = {"tensorrt": "TensorRt", "onnxruntime": "OnnxRuntime", "openvino": "OpenVino"}
 PRECISIONS = ("fp32", "fp16", "bf16")
 # Backend and whether it is on a GPU.
-FASTEST_FIRST = (("tensorrt", True), ("onnxruntime", True), ("openvino", False), ("onnxruntime", False))
+FASTEST_FIRST = (
+    ("tensorrt", True),
+    ("onnxruntime", True),
+    ("openvino", False),
+    ("onnxruntime", False),
+)
 
 
 def open_backend(
@@ -45,7 +50,12 @@ def open_backend(
             failures.append(error)
             continue
         # Engines that someone took the trouble to build are not passed over in silence.
-        if failures and candidates[0][0] == "tensorrt" and bundle.manifest.engines and has_nvidia_driver():
+        if (
+            failures
+            and candidates[0][0] == "tensorrt"
+            and bundle.manifest.engines
+            and has_nvidia_driver()
+        ):
             warnings.warn(f"TensorRT is not used: {failures[0]}", stacklevel=3)
         return backend
     raise failures[0]

@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from core.bundle import CONTENT, CONTEXT, CONTEXT_WEIGHT, PAINTED, REFERENCE, REFERENCE_FILE, STYLE, Bundle
+from core.bundle import (
+    CONTENT,
+    CONTEXT,
+    CONTEXT_WEIGHT,
+    PAINTED,
+    REFERENCE,
+    REFERENCE_FILE,
+    STYLE,
+    Bundle,
+)
 from core.errors import StylepressError
 from core.fidelity import MIN_PSNR_REDUCED, compare
 from core.images import Pixels

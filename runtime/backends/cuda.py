@@ -17,7 +17,9 @@ def call(function: str, *arguments: Any) -> Any:
     """The bindings return a status, then the result if there is one."""
     status, *results = getattr(cudart, function)(*arguments)
     if status != cudart.cudaError_t.cudaSuccess:
-        raise StylepressError(f"{function} failed with {status.name}; check the GPU and its free memory with nvidia-smi")
+        raise StylepressError(
+            f"{function} failed with {status.name}; check the GPU and its free memory with nvidia-smi"
+        )
     return results[0] if results else None
 
 
@@ -32,7 +34,9 @@ def find_gpu(index: int) -> Gpu:
     try:
         properties = call("cudaGetDeviceProperties", index)
     except (StylepressError, RuntimeError) as error:  # RuntimeError: no driver library.
-        raise Unavailable(f"there is no usable NVIDIA GPU at cuda:{index}; check nvidia-smi, or use --device cpu") from error
+        raise Unavailable(
+            f"there is no usable NVIDIA GPU at cuda:{index}; check nvidia-smi, or use --device cpu"
+        ) from error
     return Gpu(index, properties.name.decode(), f"{properties.major}{properties.minor}")
 
 
@@ -79,7 +83,11 @@ class Graph:
     def record(cls, stream: Any, enqueue: Any) -> "Graph | None":
         """None if the work cannot be recorded, as is so for some engines."""
         # Thread-local, so that other threads may go on using CUDA.
-        call("cudaStreamBeginCapture", stream, cudart.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal)
+        call(
+            "cudaStreamBeginCapture",
+            stream,
+            cudart.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal,
+        )
         enqueued = enqueue()
         status, graph = cudart.cudaStreamEndCapture(stream)
         if status != cudart.cudaError_t.cudaSuccess:

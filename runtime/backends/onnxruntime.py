@@ -25,7 +25,9 @@ class OnnxRuntime(Backend):
             self.caveat = " weights, mostly fp32 arithmetic" if precision == "fp16" else ""
             return
         if CUDA not in ort.get_available_providers():
-            raise Unavailable("this onnxruntime has no CUDA support; install the 'gpu' extra in place of 'cpu'")
+            raise Unavailable(
+                "this onnxruntime has no CUDA support; install the 'gpu' extra in place of 'cpu'"
+            )
         ort.preload_dlls()
         self.check("use --precision fp32 or another backend")
 
@@ -41,10 +43,14 @@ class OnnxRuntime(Backend):
         try:
             session = ort.InferenceSession(graph, options, providers, enable_fallback=False)
         except Exception as error:  # Its errors share no base class.
-            raise Unavailable(f"onnxruntime cannot start on {self.device} ({first_line(error)}); use another backend") from error
+            raise Unavailable(
+                f"onnxruntime cannot start on {self.device} ({first_line(error)}); use another backend"
+            ) from error
         # With CUDA's libraries missing, it carries on on the CPU after a warning.
         if self.gpu is not None and CUDA not in session.get_providers():
-            raise Unavailable("onnxruntime cannot load CUDA; check nvidia-smi and reinstall the 'gpu' extra")
+            raise Unavailable(
+                "onnxruntime cannot load CUDA; check nvidia-smi and reinstall the 'gpu' extra"
+            )
         return BoundSession(session, "cpu" if self.gpu is None else "cuda", self.gpu or 0)
 
 
@@ -60,7 +66,10 @@ class BoundSession:
         binding = self.session.io_binding()
         for name, array in inputs.items():
             if not is_same_constant(array, self.uploaded.get(name, (None,))[0]):
-                self.uploaded[name] = array, ort.OrtValue.ortvalue_from_numpy(array, self.device, self.index)
+                self.uploaded[name] = (
+                    array,
+                    ort.OrtValue.ortvalue_from_numpy(array, self.device, self.index),
+                )
             binding.bind_ortvalue_input(name, self.uploaded[name][1])
         for name in self.outputs:
             binding.bind_output(name, self.device, self.index)

@@ -16,14 +16,20 @@ class OpenVino(Backend):
         has_bf16 = "BF16" in self.core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         if precision == "bf16" and not has_bf16:
             raise Unavailable("this CPU has no BF16 instructions; use fp32")
-        self.precision = precision or ("bf16" if has_bf16 and bundle.manifest.bf16_passes_parity else "fp32")
+        self.precision = precision or (
+            "bf16" if has_bf16 and bundle.manifest.bf16_passes_parity else "fp32"
+        )
         self.caveat = " weights, fp32 arithmetic" if precision == "fp16" else ""
 
     def load(self, role: str) -> Runner:
-        graph = self.bundle.verified(graph_file(role, "fp16" if self.precision == "fp16" else "fp32"))
+        graph = self.bundle.verified(
+            graph_file(role, "fp16" if self.precision == "fp16" else "fp32")
+        )
         model = self.core.read_model(graph)
         # A CPU gains nothing from batches, and better layouts are chosen without them.
-        model.reshape({port: ov.PartialShape([1, *list(port.partial_shape)[1:]]) for port in model.inputs})
+        model.reshape(
+            {port: ov.PartialShape([1, *list(port.partial_shape)[1:]]) for port in model.inputs}
+        )
         options = {
             "INFERENCE_PRECISION_HINT": "bf16" if self.precision == "bf16" else "f32",
             # Pinned threads would fight the codecs' threads, and other processes, for their cores.
@@ -39,7 +45,9 @@ class OpenVino(Backend):
         def run(inputs: Arrays) -> Arrays:
             if (batch := len(inputs[role])) == 1:
                 return run_one(inputs)
-            rows = [run_one({name: a[i : i + 1] for name, a in inputs.items()}) for i in range(batch)]
+            rows = [
+                run_one({name: a[i : i + 1] for name, a in inputs.items()}) for i in range(batch)
+            ]
             return {name: np.concatenate([row[name] for row in rows]) for name in names}
 
         return run

@@ -38,12 +38,17 @@ def matching_engines(bundle: Bundle, gpu: cuda.Gpu) -> tuple[Engines, ModuleType
         raise Unavailable(f"{bundle.folder} has no TensorRT engines; build them with {rebuild}")
     for engines in sorted(bundle.manifest.engines, key=lambda e: e.library != LIBRARIES[0]):
         trt = import_library(engines.library) if engines.library in LIBRARIES else None
-        if trt and (trt.__version__, gpu.compute_capability) == (engines.version, engines.compute_capability):
+        if trt and (trt.__version__, gpu.compute_capability) == (
+            engines.version,
+            engines.compute_capability,
+        ):
             return engines, trt
     built = " and ".join(
         f"{e.library} {e.version} on SM{e.compute_capability}" for e in bundle.manifest.engines
     )
-    here = ", ".join(f"{name} {trt.__version__}" for name in LIBRARIES if (trt := import_library(name)))
+    here = ", ".join(
+        f"{name} {trt.__version__}" for name in LIBRARIES if (trt := import_library(name))
+    )
     raise Unavailable(
         f"the engines were built for {built}, but this is {here or 'no TensorRT'} on {gpu.name} "
         f"(SM{gpu.compute_capability}); rebuild them with {rebuild}"
@@ -56,7 +61,9 @@ class TensorRt(Backend):
         self.gpu = cuda.find_gpu(gpu)
         self.engines, self.trt = matching_engines(bundle, self.gpu)
         if precision not in (None, self.engines.precision):
-            raise Unavailable(f"the engines are {self.engines.precision}; use another backend for {precision}")
+            raise Unavailable(
+                f"the engines are {self.engines.precision}; use another backend for {precision}"
+            )
         self.name, self.precision = self.engines.library, self.engines.precision
         self.device = f"cuda:{gpu} ({self.gpu.name})"
         self.max_size, self.max_batch = self.engines.max_size, self.engines.max_batch
@@ -65,13 +72,17 @@ class TensorRt(Backend):
         self.stream = cuda.call("cudaStreamCreateWithFlags", cuda.cudart.cudaStreamNonBlocking)
         weakref.finalize(self, cuda.cudart.cudaStreamDestroy, self.stream)
         self.runtime = self.trt.Runtime(logger(self.trt))
-        self.check("use --backend onnxruntime, or rebuild with python -m export.engine on another TensorRT version")
+        self.check(
+            "use --backend onnxruntime, or rebuild with python -m export.engine on another TensorRT version"
+        )
 
     def load(self, role: str) -> Runner:
         path = self.bundle.verified(self.engines.file(role))
         engine = self.runtime.deserialize_cuda_engine(path.read_bytes())
         if engine is None:
-            raise StylepressError(f"TensorRT cannot load {path} here; rebuild it with {self.rebuild}")
+            raise StylepressError(
+                f"TensorRT cannot load {path} here; rebuild it with {self.rebuild}"
+            )
         return EngineRunner(self, engine, list(self.bundle.manifest.tensors[role]["outputs"]))
 
 
@@ -104,7 +115,9 @@ class EngineRunner:
     def __init__(self, backend: TensorRt, engine: Any, outputs: list[str]) -> None:
         self.trt, self.stream, self.gpu = backend.trt, backend.stream, backend.gpu
         self.rebuild, self.engine = backend.rebuild, engine
-        self.dtypes = {name: np.dtype(self.trt.nptype(engine.get_tensor_dtype(name))) for name in outputs}
+        self.dtypes = {
+            name: np.dtype(self.trt.nptype(engine.get_tensor_dtype(name))) for name in outputs
+        }
         self.executions: dict[tuple[Any, ...], Execution] = {}
         self.buffers: dict[str, cuda.Buffer] = {}
         self.scratch = cuda.Memory(0)
@@ -125,7 +138,9 @@ class EngineRunner:
                 self.uploaded[name] = array
         execution.launch(self.stream)
         views = {
-            name: self.buffers[name].download(tuple(execution.context.get_tensor_shape(name)), dtype, self.stream)
+            name: self.buffers[name].download(
+                tuple(execution.context.get_tensor_shape(name)), dtype, self.stream
+            )
             for name, dtype in self.dtypes.items()
         }
         cuda.call("cudaStreamSynchronize", self.stream)
@@ -139,8 +154,12 @@ class EngineRunner:
                     f"{name} of shape {array.shape} is outside the engine's profile, {low} to {high}; "
                     f"rebuild it with {self.rebuild} --max-size WxH --batch N"
                 )
-        context = self.engine.create_execution_context(self.trt.ExecutionContextAllocationStrategy.USER_MANAGED)
-        if context is None or not all(context.set_input_shape(name, a.shape) for name, a in inputs.items()):
+        context = self.engine.create_execution_context(
+            self.trt.ExecutionContextAllocationStrategy.USER_MANAGED
+        )
+        if context is None or not all(
+            context.set_input_shape(name, a.shape) for name, a in inputs.items()
+        ):
             raise StylepressError("TensorRT cannot set up the engine; see its message above")
         execution = Execution(context)
 

@@ -1,0 +1,159 @@
+"""Measure latency, throughput and peak memory, beside eager PyTorch and a plain export."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from tqdm import tqdm
+
+from core import cli
+from core.images import Size, check_pixels
+from runtime import Stylizer, options
+from runtime.timing import STYLE_SIZE, Task
+
+OURS = "stylepress"
+OWN_WORKER, TORCH_WORKER = "runtime.contestants", "export.baselines"
+
+Row = dict[str, Any]
+
+
+def run_apart(module: str, task: Task) -> Row:
+    root = str(Path(__file__).parents[1])
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(filter(None, [root, os.getenv("PYTHONPATH")]))
+    }
+    process = subprocess.run(
+        [sys.executable, "-m", module, json.dumps(task)],
+        capture_output=True,
+        text=True,
+        env=environment,
+    )
+    if process.returncode:
+        # Out of memory, or a library that is not installed.
+        return {
+            "skipped": (process.stderr.strip().splitlines() or [f"exit code {process.returncode}"])[
+                -1
+            ][:80]
+        }
+    result: Row = json.loads(process.stdout.splitlines()[-1])
+    return result
+
+
+def contest(args: Namespace, size: Size, scratch: Path) -> Iterator[Row]:
+    common = {name: getattr(args, name) for name in ("backend", "device", "precision", "seconds")}
+    common |= {"engine": str(args.engine), "size": size}
+
+    def row(name: str, style: str, module: str, **task: object) -> Row:
+        return {"name": name, "size": size, "style": style} | run_apart(
+            module, common | {"style": style} | task
+        )
+
+    for style in ("reused", "one-off"):
+        yield row(OURS, style, OWN_WORKER)
+    for peer in args.peer:
+        yield row(peer.stem, "as given", OWN_WORKER, graph=str(peer), backend="openvino")
+    if args.no_baselines:
+        return
+    yield row("eager", "one-off", TORCH_WORKER, compiled=False)
+    if args.compile:
+        yield row("torch.compile", "one-off", TORCH_WORKER, compiled=True)
+    graph = str(scratch / "plain.onnx")
+    exported = row("plain export", "one-off", TORCH_WORKER, export_to=graph, seconds=0)
+    if "skipped" in exported:
+        yield exported
+        return
+    for backend in ("onnxruntime", "openvino"):
+        yield row("plain export", "one-off", OWN_WORKER, graph=graph, backend=backend)
+
+
+def describe_cpu() -> str:
+    import openvino as ov
+
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return f"{ov.Core().get_property('CPU', 'FULL_DEVICE_NAME').strip()}, {cores} cores, {platform.system()}"
+
+
+def as_table(rows: list[Row]) -> str:
+    ours = {
+        row["size"]: row.get("p50_ms")
+        for row in rows
+        if (row["name"], row["style"]) == (OURS, "reused")
+    }
+    lines = []
+    for row in rows:
+        line = ["{}x{}".format(*row["size"]), row["name"], row["style"]]
+        if "skipped" in row:
+            lines.append([*line, f"skipped: {row['skipped']}", *[""] * 5])
+            continue
+        figures = (f"{row[key]:.1f}" for key in ("p50_ms", "p95_ms", "pictures_per_s"))
+        ratio = f"{row['p50_ms'] / first:.2f}" if (first := ours[row["size"]]) else ""
+        lines.append([*line, row["runner"], *figures, f"{row['peak_mb']:.0f}", ratio])
+    header = (
+        "size",
+        "contestant",
+        "style",
+        "runner",
+        "p50 ms",
+        "p95 ms",
+        "pictures/s",
+        "peak RAM MB",
+        "time ratio",
+    )
+    return cli.table(header, lines)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = cli.Parser("runtime.bench", __doc__)
+    add = parser.add_argument
+    add(
+        "--sizes",
+        type=cli.dimensions,
+        nargs="+",
+        metavar="WxH",
+        help="default: 512x512, and 1920x1080 if one pass takes it",
+    )
+    add("--seconds", type=float, default=3, help="of timing for each row")
+    add("--no-baselines", action="store_true", help="time Stylepress alone")
+    add("--compile", action="store_true", help="add torch.compile, which takes minutes to warm up")
+    add(
+        "--peer",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE.onnx",
+        help="add another model, on OpenVINO",
+    )
+    add("--json", action="store_true")
+    options.add_runner(parser)
+    args = parser.parse_args(arguments)
+
+    manifest = Stylizer(args.engine, args.backend, args.device, args.precision).bundle.manifest
+    sizes = args.sizes or [
+        size for size in ((512, 512), (1920, 1080)) if size[0] * size[1] <= manifest.max_pixels
+    ]
+    for size in sizes:
+        check_pixels(size, "--sizes")
+    with TemporaryDirectory() as scratch:
+        contests = (row for size in sizes for row in contest(args, size, Path(scratch)))
+        rows = list(tqdm(contests, unit="row", leave=False, disable=None))
+    if args.json:
+        report = {
+            "preset": manifest.preset,
+            "cpu": describe_cpu(),
+            "style_size": STYLE_SIZE,
+            "rows": rows,
+        }
+        print(json.dumps(report, indent=1))
+    else:
+        print(f"{manifest.preset} on {describe_cpu()}\n\n{as_table(rows)}")
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,1 @@
+"""A web page and an HTTP API for painting photos and rating the results."""

@@ -1,0 +1,82 @@
+"""Painting video files. Decoding, painting and encoding each have a thread."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import TypeVar
+
+import av
+from tqdm import tqdm
+
+from core.errors import StylepressError
+from core.files import atomic, refuse_overwriting
+from core.images import Pixels
+from runtime.video.reading import Frame, Item, Reader
+from runtime.video.writing import Writer, target_format
+
+T = TypeVar("T")
+# Items in flight between two threads. It bounds memory, whatever the clip's length.
+DEPTH = 4
+
+PaintFrames = Callable[[Iterable[Pixels]], Iterator[Pixels]]
+
+
+def paint_video(source: Path, target: Path, paint: PaintFrames) -> None:
+    refuse_overwriting([target], [source])
+    kind = target_format(target)
+    with (
+        closing(Reader(source)) as reader,
+        atomic(target) as draft,
+        closing(ahead(reader.items(kind.audio_copied))) as decoded,
+        closing(ahead(painted(decoded, paint))) as items,
+        tqdm(
+            total=reader.video.frames or None,
+            desc=source.name,
+            unit="frame",
+            leave=False,
+            disable=None,
+        ) as bar,
+    ):
+        try:
+            with closing(Writer(draft, kind, reader)) as writer:
+                for item in items:
+                    writer.write(item)
+                    bar.update(isinstance(item, Frame))
+                writer.flush()
+        except av.FFmpegError as error:
+            raise StylepressError(
+                f"{target} cannot be written ({error.strerror}); check the free space, or try another format"
+            ) from error
+
+
+def painted(items: Iterable[Item], paint: PaintFrames) -> Iterator[Item]:
+    """Paint the frames among `items`. The first item out is a frame, whose size the writer needs."""
+    waiting: deque[Item] = deque()
+
+    def frames() -> Iterator[Pixels]:
+        for item in items:
+            waiting.append(item)
+            if isinstance(item, Frame):
+                yield item.pixels
+
+    for pixels in paint(frames()):
+        frame = waiting.pop()
+        assert isinstance(frame, Frame)
+        yield frame._replace(pixels=pixels)
+        while waiting:
+            yield waiting.popleft()
+    yield from waiting
+
+
+def ahead(items: Iterator[T]) -> Generator[T, None, None]:
+    """Run an iterator in a thread of its own, a few items ahead of its consumer."""
+    pool = ThreadPoolExecutor(1)
+    pending: deque[Future[T | None]] = deque(pool.submit(next, items, None) for _ in range(DEPTH))
+    try:
+        while (item := pending.popleft().result()) is not None:
+            pending.append(pool.submit(next, items, None))
+            yield item
+    finally:
+        pool.shutdown(cancel_futures=True)

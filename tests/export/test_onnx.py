@@ -1,0 +1,46 @@
+import onnx
+import pytest
+
+from core import shipped
+from core.bundle import ROLES, graph_file
+from core.errors import StylepressError
+from core.models import save
+from export import bundling
+from export import onnx as export_onnx
+from tests.support.common import assert_one_line_error, call, copy_of_shipped_bundle, files_in, run
+from tests.support.weights import lively
+
+
+def test_graphs_that_fail_parity_leave_the_old_bundle_as_it_was(tmp_path, monkeypatch):
+    bundle = copy_of_shipped_bundle(tmp_path)
+    graphs = {role: onnx.load(bundle / graph_file(role, "fp32")) for role in ROLES}
+    monkeypatch.setattr(bundling, "trace", lambda _: graphs)
+    monkeypatch.setattr(bundling, "audit", lambda *_, **__: {role: set() for role in ROLES})
+    save(lively("pyramid-lite"), tmp_path / "other.safetensors")
+    before = files_in(tmp_path), (bundle / "manifest.json").read_bytes()
+    with pytest.raises(StylepressError, match="under 50 dB; nothing was written"):
+        call(export_onnx.main, tmp_path / "other.safetensors", "-o", bundle)
+    assert (files_in(tmp_path), (bundle / "manifest.json").read_bytes()) == before
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "manifest.json", "model.safetensors"])
+def test_a_folder_with_the_users_files_is_not_replaced(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(StylepressError, match="would be lost"):
+        call(export_onnx.main, "pyramid-lite", "-o", tmp_path)
+    assert files_in(tmp_path) == [name]
+
+
+def test_a_truncated_checkpoint_gets_one_line_and_no_output(tmp_path):
+    (tmp_path / "cut.safetensors").write_bytes(
+        shipped.models()["pyramid-lite"].read_bytes()[:100_000]
+    )
+    assert_one_line_error(
+        run("export.onnx", "cut.safetensors", cwd=tmp_path), "cut.safetensors", "truncated"
+    )
+    assert files_in(tmp_path) == ["cut.safetensors"]
+
+
+def test_graphs_hold_no_path_of_the_machine_that_made_them():
+    for graph in shipped.DEFAULT_BUNDLE.glob("*.onnx"):
+        assert b'.py"' not in graph.read_bytes() and b"site-packages" not in graph.read_bytes()
