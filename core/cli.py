@@ -10,17 +10,6 @@ from typing import NoReturn
 
 from core.errors import StylepressError
 
-# Top-level modules that an extra brings.
-EXTRAS = {
-    "export": ("torch", "onnx", "onnx_ir", "onnxscript"),
-    "train": ("timm", "accelerate", "tensorboard", "torchmetrics", "matplotlib", "torchvision"),
-    "rtx": ("cuda",),
-    "video": ("av",),
-    "studio": ("gradio", "uvicorn", "fastapi"),
-    "triton": ("tritonclient",),
-    "ray": ("ray",),
-}
-
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str | None) -> None:
@@ -30,17 +19,16 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {message}; see {self.prog} --help\n")
 
 
-def run(main: Callable[[], int | None]) -> NoReturn:
-    """Commands import their heavy dependencies inside `main`, so that a missing one lands here."""
+def run(main: Callable[[], None], extra: str | None = None) -> None:
+    """Commands import what their `extra` brings inside `main`, so that a missing one lands here."""
     # Being terminated then cleans up unfinished files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
-        sys.exit(main())
+        main()
     except StylepressError as error:
         sys.exit(f"error: {error}")
     except ModuleNotFoundError as error:
-        extra = next((extra for extra, names in EXTRAS.items() if error.name in names), None)
         if extra is None:
             raise
         sys.exit(

@@ -12,6 +12,31 @@ OPERATOR = "MultiHeadAttention"
 OPSET = 18
 
 
+def complete_attention(model: onnx.ModelProto, heads: int, head_size: int) -> None:
+    """Define the operator, and give each use of it a key tensor of its own.
+
+    TensorRT-RTX 1.7 crashes while compiling two attentions that read the same keys. So the second
+    negates its queries and keys, which leaves their product as it is.
+    """
+    graph, keys_seen = model.graph, set()
+    for index, node in reversed(list(enumerate(graph.node))):
+        if node.op_type != OPERATOR:
+            continue
+        keys = node.input[1]
+        for slot in (0, 1) if keys in keys_seen else ():
+            negated = f"{node.name}_negated{slot}"
+            graph.node.insert(
+                index, onnx.helper.make_node("Neg", [node.input[slot]], [negated], negated)
+            )
+            graph.value_info.append(
+                onnx.helper.make_tensor_value_info(negated, onnx.TensorProto.FLOAT, None)
+            )
+            node.input[slot] = negated
+        keys_seen.add(keys)
+    if keys_seen:
+        model.functions.append(attention_function(heads, head_size))
+
+
 def attention_function(heads: int, head_size: int) -> onnx.FunctionProto:
     """Q is scaled before the product and nothing precedes the softmax, as TensorRT's fusion asks."""
     return onnx.parser.parse_function(f"""

@@ -113,4 +113,4 @@ def build_engines(
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    cli.run(main, extra="rtx")

@@ -11,7 +11,7 @@ from torch.export import Dim
 from core.bundle import CONTENT, CONTEXT, CONTEXT_USED, CONTEXT_WEIGHT, PAINTED, STYLE
 from core.models import Styler
 from core.models.pixels import from_pixels, to_pixels
-from export.attention import OPERATOR, OPSET, attention_function
+from export.attention import OPSET, complete_attention
 
 
 class StyleGraph(nn.Module):
@@ -63,10 +63,8 @@ def trace(model: Styler) -> dict[str, onnx.ModelProto]:
         STYLE: export(StyleGraph(model), {STYLE: picture}, {STYLE: picture_axes}, code_axes),
         CONTENT: export(ContentGraph(model), inputs, axes, output_axes),
     }
-    heads = model.config.heads
     for graph in graphs.values():
-        if any(node.op_type == OPERATOR for node in graph.graph.node):
-            graph.functions.append(attention_function(heads, model.config.width // heads))
+        complete_attention(graph, model.config.heads, model.config.width // model.config.heads)
     return graphs
 
 

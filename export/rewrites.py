@@ -65,19 +65,9 @@ class ChannelsLastModulate(Modulate):
 
 
 class AttentionNode(MultiHead):
-    """Exports as a single node; `export.attention` gives it a body.
-
-    TensorRT-RTX 1.7 crashes while compiling two attentions that read one key tensor. So the second
-    of such a pair negates its queries and keys, which leaves their product as it is.
-    """
-
-    def __init__(self, heads: int, negated: bool) -> None:
-        super().__init__(heads)
-        self.negated = negated
+    """Exports as a single node; `export.attention` gives it a body."""
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        if self.negated:
-            queries, keys = -queries, -keys
         if not torch.compiler.is_exporting():
             return super().forward(queries, keys, values)
         return torch.onnx.ops.symbolic(
@@ -99,6 +89,5 @@ def rewrite(model: Styler) -> Styler:
         elif isinstance(module, Modulate):
             model.set_submodule(name, ChannelsLastModulate())
         elif isinstance(module, MultiHead):
-            shares_keys = ".second." in name and not model.config.stytr2_wiring
-            model.set_submodule(name, AttentionNode(module.heads, negated=shares_keys))
+            model.set_submodule(name, AttentionNode(module.heads))
     return model.requires_grad_(False)

@@ -134,4 +134,4 @@ def paint_folder(
 
 
 if __name__ == "__main__":
-    cli.run(main)
+    cli.run(main, extra="ray")

@@ -57,6 +57,8 @@ def folder_jobs(contents: Sequence[Path], output: Path) -> list[Job]:
         raise StylepressError(
             f"{output} names a file, but there are several inputs; give -o a folder"
         )
+    if not any(path.exists() for path in contents):
+        raise StylepressError(f"there is no file or folder at {contents[0]}; check the path")
     contents = [Path(os.path.abspath(path)) for path in contents]
     root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in contents]))
     results = output.resolve()

@@ -14,7 +14,7 @@ from runtime.backends.base import Arrays, Backend
 Context = NDArray[Any] | None
 
 # Each tile's outer quarter of the overlap is dropped, and the middle half is cross-faded.
-OVERLAP = 192
+OVERLAP = 256
 OVERVIEW_SIDE = 256
 
 

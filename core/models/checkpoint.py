@@ -14,8 +14,8 @@ from core.files import StrPath, write_atomically
 from core.models.config import PRESETS, ModelConfig
 from core.models.pyramid import PyramidStyler
 from core.models.styler import Styler
-from core.models.tggan import TGGAN
 from core.models.stytr2 import read_stytr2
+from core.models.tggan import TGGAN
 from core.shipped import find_checkpoint
 from core.tensor_files import TensorFormat
 

@@ -100,8 +100,9 @@ class ImageDecoder(nn.Module):
                 start = end
                 if self.adain:
                     mean, deviation = self.moments([grids[-1]])[..., None, None].chunk(2, 1)
-                    # The floor keeps a flat picture's noise from being blown up.
-                    gain = gain / (deviation + 0.25)
+                    # Never a gain above the style's: layer upon layer, it would blow up the
+                    # rounding errors of a flat picture.
+                    gain = gain / (deviation + 1)
                     bias = bias - mean * gain
                 grids = [self.modulate(grid, gain, bias) for grid in grids]
             grids = [F.relu(grid) for grid in grids]

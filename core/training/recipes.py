@@ -7,8 +7,10 @@ from typing import Literal, TypeVar, get_args, get_origin, get_type_hints
 from core.errors import StylepressError
 from core.models import ModelConfig
 from core.models.checkpoint import frozen
+from core.models.config import PATCH
 
 Settings = TypeVar("Settings", "Recipe", ModelConfig)
+MIN_CROP = 32
 AT_LEAST_ONE = (
     "steps",
     "batch",
@@ -197,4 +199,13 @@ def settings_for(
         raise StylepressError(
             f"there is no setting {unknown[0]!r}; choose from {', '.join(sorted(known))}"
         )
-    return override(config, changes), override(recipe, changes)
+    config, recipe = override(config, changes), override(recipe, changes)
+    if not config.heads or config.width % (4 * config.heads):
+        raise StylepressError(
+            f"width {config.width} does not fit {config.heads} heads; give a multiple of 4 × heads"
+        )
+    if min(recipe.crop, recipe.style_crop) < MIN_CROP or recipe.crop % PATCH:
+        raise StylepressError(
+            f"crop and style_crop must be {MIN_CROP} or more, and crop a multiple of {PATCH}"
+        )
+    return config, recipe

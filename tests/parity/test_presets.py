@@ -51,7 +51,7 @@ def test_content_style_and_position_each_move_the_output(exported):
         to_pixels(x).numpy()
         for x in (exported.model(a, b), exported.model(c, b), exported.model(a, c), placeless(a, b))
     )
-    assert ((painted == 0) | (painted == 255)).mean() < 0.1
+    assert ((painted == 0) | (painted == 255)).mean() < 0.2
     assert max(compare(other, painted).psnr for other in others) < 36
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from onnx import inliner, load as load_graph
+from onnx import inliner
+from onnx import load as load_graph
 from onnx.reference import ReferenceEvaluator
 
 from core import shipped

@@ -1,0 +1,53 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PY := $(BIN)/python
+comma := ,
+# onnxruntime and onnxruntime-gpu overwrite each other, so a machine gets one of them.
+RUNNERS := $(if $(shell nvidia-smi -L 2>/dev/null | grep ^GPU),gpu,cpu$(comma)rtx)
+MODEL ?= pyramid-lite
+BUNDLE := out/$(basename $(notdir $(MODEL))).bundle
+# The profile's smallest, best and largest shapes.
+GPU_SIZES ?= 1x1 512x512 1920x1080
+
+.PHONY: demo test lint test-gpu gpu-report
+
+demo: .venv/demo
+	$(PY) -m export.onnx $(MODEL) -o $(BUNDLE)
+ifneq ($(shell uname),Darwin)
+	$(PY) -m export.engine $(BUNDLE)
+endif
+	$(PY) -c "from skimage import data, io; io.imsave('out/photo.png', data.astronaut())"
+	$(PY) -m runtime.infer --engine $(BUNDLE) --content out/photo.png --style starry-night -o out/painted.png
+	$(PY) -m export.parity $(MODEL) --engine $(BUNDLE) --sizes 512x512 333x201
+	$(PY) -m runtime.bench --engine $(BUNDLE) --sizes 512x512 --seconds 2
+	@echo "Open out/painted.png"
+
+test: lint
+	OMP_NUM_THREADS=1 $(PY) -m pytest -q -n 2 --dist loadfile
+
+lint: .venv/test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+test-gpu:
+	@nvidia-smi -L 2>/dev/null | grep -q ^GPU || { echo "error: no NVIDIA GPU; check nvidia-smi, or run make test"; exit 1; }
+	@$(MAKE) -s gpu-report BACKEND=tensorrt
+
+gpu-report: .venv/demo
+	$(PY) -m export.onnx $(MODEL) -o $(BUNDLE)
+	@echo "----- paste from here -----"
+	-@nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv
+	@$(BIN)/pip list 2>/dev/null | grep -iE "tensorrt|onnxruntime|^torch |cuda.bindings"
+	$(PY) -m export.engine $(BUNDLE) --max-size $(lastword $(GPU_SIZES))
+	$(PY) -m export.parity $(MODEL) --engine $(BUNDLE) --sizes $(GPU_SIZES)
+	$(PY) -m runtime.bench --engine $(BUNDLE) --backend $(BACKEND) --sizes $(GPU_SIZES)
+
+.venv/demo: EXTRAS := export,demo
+.venv/test: EXTRAS := export,train,video,studio,triton,ray,dev
+.venv/demo .venv/test: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -U pip
+	$(BIN)/pip install -q --no-compile -e ".[$(RUNNERS),$(EXTRAS)]"
+	touch $@

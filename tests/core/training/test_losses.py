@@ -1,0 +1,51 @@
+import pytest
+import torch
+from torch.nn import functional as F
+
+from core.metrics.periodicity import periodicity
+from core.training import losses
+from core.training.perceptual import Perceptual
+from tests.support.train import small_vgg
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def test_the_hand_written_gradient_is_autograds():
+    tokens, weights = torch.randn(2, 30, 5, requires_grad=True), torch.randn(2, 5, 5)
+
+    def gradient(mean, covariance):
+        return torch.autograd.grad(mean.square().sum() + (covariance * weights).sum(), tokens)
+
+    plain = tokens.mean(1), torch.stack([sample.T.cov(correction=0) for sample in tokens])
+    torch.testing.assert_close(gradient(*losses.MeanAndCovariance.apply(tokens)), gradient(*plain))
+
+
+def test_the_style_losses_are_the_papers_formulas():
+    a, b = 3 * torch.rand(2, 4, 6, 7), 5 * torch.rand(2, 4, 5, 9)
+    described = losses.style_description([a]), losses.style_description([b])
+    (std_a, mean_a), (std_b, mean_b) = (torch.std_mean(x, (2, 3), correction=0) for x in (a, b))
+    expected = F.mse_loss(mean_a, mean_b) + F.mse_loss(std_a, std_b)
+    torch.testing.assert_close(losses.style_loss(*described), expected, rtol=1e-3, atol=0)
+    grams = (x.flatten(2) @ x.flatten(2).mT / x[0, 0].numel() for x in (a, b))
+    torch.testing.assert_close(losses.gram_loss(*described), F.mse_loss(*grams))
+
+
+def test_equalising_only_rescales_channels():
+    network, pictures = Perceptual(small_vgg().features, 3), torch.rand(2, 3, 32, 32)
+    before = network(pictures)
+    network.equalise(pictures)
+    for old, new in zip(before, network(pictures), strict=True):
+        torch.testing.assert_close(
+            *(F.normalize(x.transpose(0, 1).flatten(1)) for x in (old, new)), atol=1e-3, rtol=0
+        )
+        assert 0.8 < new.mean((0, 2, 3)).max() < 1
+
+
+def test_a_faint_grid_shows_through_strong_noise():
+    noise = torch.rand(1, 3, 256, 256)
+    grid = noise + (torch.arange(256) % 2 * 2 - 1) * 5 / 255
+    assert periodicity(noise) < 1.5 and periodicity(grid) == pytest.approx(5, abs=1)
+    assert losses.grid_loss(grid) > 2 * losses.grid_loss(noise)

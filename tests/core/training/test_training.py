@@ -1,0 +1,130 @@
+import subprocess
+import time
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from core.errors import StylepressError
+from core.models import load
+from core.training import losses
+from core.training.state import RunFolder
+from tests.support.common import ENVIRONMENT, command, run
+
+GAN = ["--preset", "tggan-lite", "--steps", "9", "--set", "adversarial_start=0.2", "agent=true", "accumulate=2"]
+
+
+def logged(folder, tag):
+    return [
+        event.value for event in EventAccumulator(str(folder / "tensorboard")).Reload().Scalars(tag)
+    ]
+
+
+def test_it_learns_with_the_papers_four_losses_and_skips_unreadable_files(
+    train_here, tmp_path, capsys
+):
+    for index in range(3):
+        (tmp_path / f"photos/broken{index}.jpg").write_text("no")
+    train_here("--preset", "pyramid-lite", "--steps", 18, "--out", tmp_path / "run")
+    assert "unreadable files" in capsys.readouterr().err
+    scores = logged(tmp_path / "run", "validation/score")
+    assert scores[-1] < scores[0]
+    for term in ("content", "style", "identity_pixels", "identity_features"):
+        assert min(logged(tmp_path / "run", f"train/{term}")) > 0
+    assert len(list((tmp_path / "run/samples").glob("*.jpg"))) == 6
+    assert load(tmp_path / "run/model.safetensors").config.preset == "pyramid-lite"
+    with pytest.raises(StylepressError, match="preset pyramid-lite, not tggan-lite"):
+        train_here("--preset", "tggan-lite", "--out", tmp_path / "run")
+
+
+@pytest.mark.parametrize("preset", ["pyramid", "stytr2", "tggan"])
+def test_paper_size_presets_take_a_step(train_here, tmp_path, preset):
+    train_here(
+        "--preset",
+        preset,
+        "--steps",
+        1,
+        "--out",
+        tmp_path / "run",
+        "--set",
+        "accumulate=1",
+        "width=64",
+        "hidden=64",
+    )
+    assert load(tmp_path / "run/model.safetensors").config.width == 64
+
+
+def test_a_killed_run_resumes_to_the_same_weights(arguments, train_here, tmp_path, monkeypatch):
+    train_here(*GAN, "--out", tmp_path / "whole")
+    assert len(logged(tmp_path / "whole", "train/discriminator")) == 7
+
+    environment = ENVIRONMENT | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
+    with subprocess.Popen(
+        command("tests.support.train", *arguments, *GAN, "--out", tmp_path / "cut"), env=environment
+    ) as process:
+        while not (tmp_path / "cut/state.pt").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    assert torch.load(tmp_path / "cut/state.pt")["step"] < 9
+    # And once more, between writing the checkpoint and writing the state.
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(RunFolder, "write_state", lambda *_, **__: 1 / 0)
+        train_here(*GAN, "--out", tmp_path / "cut")
+    train_here(*GAN, "--out", tmp_path / "cut")
+    assert (tmp_path / "cut/model.safetensors").read_bytes() == (
+        tmp_path / "whole/model.safetensors"
+    ).read_bytes()
+
+
+def test_two_processes_train_one_model(arguments, train_here, tmp_path):
+    settings = [*GAN, "--steps", 3]
+    torchrun = "--nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 -m tests.support.train"
+    result = run(
+        "torch.distributed.run", *torchrun.split(), *arguments, *settings, "--out", tmp_path / "two"
+    )
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("model.safetensors") == 1
+    train_here(*settings, "--out", tmp_path / "one")
+    # The second process's pictures count too.
+    assert logged(tmp_path / "two", "train/loss")[0] != pytest.approx(
+        logged(tmp_path / "one", "train/loss")[0], rel=1e-3
+    )
+
+
+def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(
+    train_here, tmp_path, monkeypatch
+):
+    settings = ("--preset", "pyramid-lite", "--out", tmp_path / "run")
+    train_here(*settings, "--steps", 3)
+    good = (tmp_path / "run/model.safetensors").read_bytes()
+    monkeypatch.setattr(losses, "structure_loss", lambda image, _: image.sum() * torch.nan)
+    with pytest.raises(StylepressError, match="not finite at step 3.*last good"):
+        train_here(*settings, "--steps", 6)
+    assert (tmp_path / "run/model.safetensors").read_bytes() == good
+
+
+def test_it_stops_early_when_the_score_stalls(train_here, tmp_path):
+    train_here(
+        "--preset",
+        "tggan-lite",
+        "--steps",
+        99,
+        "--out",
+        tmp_path / "run",
+        "--set",
+        "patience=2",
+        "learning_rate=0",
+        "validate_every=1",
+    )
+    assert len(logged(tmp_path / "run", "train/loss")) == 3
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["batch=0", "batch=1.5", "position=up", "nonsense=1", "content=much", "heads=5", "crop=50"],
+)
+def test_a_bad_setting_is_named(train_here, tmp_path, setting):
+    with pytest.raises(StylepressError, match=setting.partition("=")[0]):
+        train_here("--preset", "pyramid-lite", "--out", tmp_path / "run", "--set", setting)
+    assert not (tmp_path / "run").exists()
