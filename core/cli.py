@@ -37,7 +37,8 @@ def run(main: Callable[[], None], extra: str | None = None) -> None:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         sys.exit(
-            f"error: {where}{error.strerror or error}; check the path, its permissions and the free space"
+            f"error: {where}{error.strerror or error}; "
+            "check the path, its permissions and the free space"
         )
     except KeyboardInterrupt:
         note("interrupted")

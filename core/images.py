@@ -131,7 +131,7 @@ def normalise(image: Image.Image) -> Image.Image:
 
 @lru_cache(maxsize=8)
 def to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for a profile that is damaged or is for another kind of picture, which viewers ignore too."""
+    """None for a damaged profile or one for another kind of picture, as viewers ignore those."""
     try:
         return ImageCms.buildTransform(
             io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB"

@@ -56,7 +56,8 @@ def read_ratings(path: Path) -> list[Rating]:
         where = f"{path}, line {line}"
         if any(cell.strip() for cell in row[len(sheet.header) :]):
             raise StylepressError(
-                f"{where} has more cells than the header; put quotes around values with {sheet.delimiter!r}"
+                f"{where} has more cells than the header; "
+                f"put quotes around values with {sheet.delimiter!r}"
             )
         cells = dict(zip(sheet.header, map(str.strip, row), strict=False))
         content, style, output, rating = (cells.get(column, "") for column in COLUMNS)

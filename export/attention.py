@@ -38,7 +38,7 @@ def complete_attention(model: onnx.ModelProto, heads: int, head_size: int) -> No
 
 
 def attention_function(heads: int, head_size: int) -> onnx.FunctionProto:
-    """Q is scaled before the product and nothing precedes the softmax, as TensorRT's fusion asks."""
+    """Q is scaled before the product and nothing precedes the softmax, so TensorRT fuses it."""
     return onnx.parser.parse_function(f"""
         <domain: "{DOMAIN}", opset_import: ["": {OPSET}]>
         {OPERATOR} <num_heads> (queries, keys, values) => (attended) {{

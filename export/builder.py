@@ -42,7 +42,7 @@ def profile(manifest: Manifest, engines: Engines, role: str) -> Profile:
 
 
 def progress_monitor(trt: ModuleType, bar: "tqdm[Any]") -> Any:
-    class Monitor(trt.IProgressMonitor):  # type: ignore[name-defined,misc]
+    class Monitor(trt.IProgressMonitor):  # type: ignore[name-defined]
         def __init__(self) -> None:
             trt.IProgressMonitor.__init__(self)
 
@@ -72,7 +72,8 @@ def build_plan(
     parser = trt.OnnxParser(network, logger(trt))
     if not parser.parse_from_file(str(graph)):
         raise StylepressError(
-            f"{trt.__name__} {trt.__version__} cannot parse {graph} ({parser.get_error(0).desc()}); "
+            f"{trt.__name__} {trt.__version__} cannot parse {graph} "
+            f"({parser.get_error(0).desc()}); "
             "use TensorRT 10.12 or later"
         )
     config = builder.create_builder_config()

@@ -72,7 +72,10 @@ def require_parity(bundle: Bundle, model: Styler) -> None:
         results = check(bundle, [Target("openvino", "cpu", precision)], expectations)
         if not (failure := next((result for result in results if result.failed), None)):
             continue
-        finding = f"{failure.runner} gives {failure.fidelity} on {failure.case}, under {failure.required} dB"
+        finding = (
+            f"{failure.runner} gives {failure.fidelity} on {failure.case}, "
+            f"under {failure.required} dB"
+        )
         if precision != "bf16":
             raise StylepressError(
                 f"{finding}; nothing was written, please report this with the checkpoint"

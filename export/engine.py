@@ -99,7 +99,8 @@ def build_engines(
             lines.append(describe(trt, trial.folder / engines.file(CONTENT)))
     else:
         lines.append(
-            f"compiled for SM75 with TensorRT-RTX {engines.version} and no GPU: the engines have not been run"
+            f"compiled for SM75 with TensorRT-RTX {engines.version} and no GPU: the engines have "
+            "not been run"
         )
 
     for name, plan in plans.items():

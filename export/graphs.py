@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from typing import Any
 
 import onnx
 import torch
@@ -90,15 +91,10 @@ def export(
     assert program is not None
     proto: onnx.ModelProto = program.model_proto
     # The tracer's notes hold file paths of the exporting machine.
-    for part in (
-        proto,
-        proto.graph,
-        *proto.graph.node,
-        *proto.graph.value_info,
-        *proto.graph.initializer,
-        *proto.graph.input,
-        *proto.graph.output,
-    ):
+    body = proto.graph
+    values = (*body.value_info, *body.input, *body.output)
+    parts: list[Any] = [proto, body, *body.node, *body.initializer, *values]
+    for part in parts:
         del part.metadata_props[:]
     for value in (*proto.graph.input, *proto.graph.output):
         for axis, name in (axes | output_axes)[value.name].items():

@@ -7,7 +7,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 FLOAT, HALF = TensorProto.FLOAT, TensorProto.FLOAT16
-# A sum over the picture grows with its size, squares underflow, and what follows a variance is tiny.
+# A sum over the picture grows with its size, squares underflow, and what follows a variance is
+# tiny.
 STATISTICS = {"ReduceMean", "ReduceSum", "Pow", "Sqrt", "Reciprocal"}
 # The work that FP16 is for. Besides, TensorRT-RTX gets dynamic FP32 products wrong on Turing.
 HEAVY = {"Conv", "ConvTranspose", "MatMul", "Gemm", "MultiHeadAttention"}

@@ -55,7 +55,7 @@ class ChannelsLastModulate(Modulate):
     """Passes gain and bias through a convolution that changes nothing.
 
     OpenVINO gives an elementwise node the layout of most of its inputs. Coming from convolutions,
-    all three are channels-last, which spares reordering the whole grid twice (an eighth of the time).
+    all three are channels-last, which spares reordering the whole grid twice.
     """
 
     def forward(self, grid: Tensor, gain: Tensor, bias: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Make a checkpoint a shipped model: copy it into the package, with its bundle and built-in styles."""
+"""Ship a checkpoint: copy it into the package, with its bundle and built-in styles."""
 
 import csv
 from dataclasses import replace

@@ -75,7 +75,8 @@ def full_tensorrt_engines(bundle: Bundle) -> Engines:
     engines = [engines for engines in bundle.manifest.engines if engines.library == "tensorrt"]
     if not engines:
         raise StylepressError(
-            f"{bundle.folder} has no TensorRT engines; run python -m export.engine {bundle.folder} --batch 8 "
+            f"{bundle.folder} has no TensorRT engines; "
+            f"run python -m export.engine {bundle.folder} --batch 8 "
             "on the server's GPU with Triton's TensorRT version, or leave out --engines"
         )
     return engines[-1]
@@ -133,7 +134,8 @@ def main(arguments: list[str] | None = None) -> None:
         for role, name in files.items():
             shutil.copyfile(bundle.verified(name), repository / MODELS[role] / "1" / stored_as)
     print(
-        f"wrote {args.output}: {', '.join(config['name'] for config in models)} on {models[0]['platform']}"
+        f"wrote {args.output}: {', '.join(config['name'] for config in models)} on "
+        f"{models[0]['platform']}"
     )
 
 

@@ -77,7 +77,8 @@ def describe_cpu() -> str:
     import openvino as ov
 
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return f"{ov.Core().get_property('CPU', 'FULL_DEVICE_NAME').strip()}, {cores} cores, {platform.system()}"
+    name = ov.Core().get_property("CPU", "FULL_DEVICE_NAME").strip()
+    return f"{name}, {cores} cores, {platform.system()}"
 
 
 def as_table(rows: list[Row]) -> str:

@@ -74,7 +74,8 @@ def run_on_ray(address: str, jobs: Sequence[Job], runner: Runner, look: Look) ->
             )
         except (OSError, ValueError, RuntimeError) as error:
             raise StylepressError(
-                f"no Ray cluster answers at {address} ({first_line(error)}); start one, or use --ray local"
+                f"no Ray cluster answers at {address} ({first_line(error)}); "
+                "start one, or use --ray local"
             ) from error
         try:
             for row in spread(ray, jobs, runner, look).iter_rows():

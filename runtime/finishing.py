@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageChops, ImageStat
 
 from core.errors import StylepressError
@@ -31,13 +30,14 @@ def check_masks(look: Look, size: Size) -> None:
 def finish(
     photo: Image.Image, canvas: Image.Image, paintings: Sequence[Image.Image], look: Look
 ) -> Image.Image:
-    """`canvas` is the photo at the size that `paintings`, one for each painting layer, were made at."""
+    """`canvas` is the photo at the size of `paintings`, of which each painting layer has one."""
     enlarged = canvas.width < photo.width
     if look.is_plain and not enlarged:
         return resized(paintings[0], photo.size)
     grey_canvas = canvas.convert("L")
     if look.keep_colors:
-        # Only brightness is painted, and at the photo's exposure, or a dark style would bury the colours.
+        # Only brightness is painted, and at the photo's exposure, or a dark style would bury the
+        # colours.
         paintings = [shifted_to(painting.convert("L"), grey_canvas) for painting in paintings]
     result = Image.new("RGB", photo.size)
     rows = max(1, STRIP_PIXELS // photo.width)
@@ -82,17 +82,15 @@ def blend(
     Also returns how much of each pixel is covered at all, or None if all of it is.
     """
     blended, size = paintings[0], paintings[0].size
-    total: NDArray[np.float32] | float = 0
+    total = np.zeros(size[::-1], np.float32)
     heaviest = max(layer.weight for layer in look.painting_layers)
     for painting, mask, layer in (
         zip(paintings, masks, look.painting_layers, strict=True) if paintings[1:] else ()
     ):
         share = np.float32(layer.weight / heaviest) * (255 if mask is None else np.asarray(mask))
-        total = total + share
+        total += share
         opacity = (255 * share / np.maximum(total, 1e-30)).round().astype(np.uint8)
-        blended = Image.composite(
-            painting, blended, Image.fromarray(np.broadcast_to(opacity, size[::-1]))
-        )
+        blended = Image.composite(painting, blended, Image.fromarray(opacity))
     if None in masks:
         return blended, None
     return blended, reduce(ImageChops.add, filter(None, masks))

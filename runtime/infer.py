@@ -29,7 +29,7 @@ def make_parser() -> cli.Parser:
         "--style",
         required=True,
         metavar="FILE|NAME",
-        help=f"a picture, a saved code or one of {', '.join(shipped.styles())}; several are blended",
+        help=f"a picture, a saved code or one of {', '.join(shipped.styles())}; several blend",
         **several,
     )
     add("-o", "--output", metavar="FILE|DIR")
@@ -123,7 +123,8 @@ def paint_folder(
     failures = sorted(outcome.failure for outcome in outcomes if outcome.failure)
     runners = " and ".join(sorted({outcome.runner for outcome in outcomes})) or stylizer
     print(
-        f"wrote {len(missing) - len(failures)} files to {output}, {len(jobs) - len(missing)} were done already: {runners}"
+        f"wrote {len(missing) - len(failures)} files to {output}, {len(jobs) - len(missing)} were "
+        f"done already: {runners}"
     )
     for failure in failures:
         cli.note(failure)

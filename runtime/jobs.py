@@ -41,7 +41,8 @@ class Job:
             write_picture(stylizer.stylize(self.source, look), self.target)
         else:
             raise StylepressError(
-                f"a picture cannot be written as {self.target.name}; end -o with .jpg, .png, .webp, .tif or .avif"
+                f"a picture cannot be written as {self.target.name}; "
+                "end -o with .jpg, .png, .webp, .tif or .avif"
             )
 
 
@@ -59,7 +60,8 @@ def folder_jobs(contents: Sequence[Path], output: Path) -> list[Job]:
         )
     if not any(path.exists() for path in contents):
         raise StylepressError(f"there is no file or folder at {contents[0]}; check the path")
-    contents = [Path(os.path.abspath(path)) for path in contents]
+    # Not resolved: a link keeps its own name and place.
+    contents = [Path(os.path.normpath(path.absolute())) for path in contents]
     root = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in contents]))
     results = output.resolve()
     sources: dict[Path, None] = {}

@@ -20,7 +20,7 @@ OPACITY = [
 
 
 class Steadier:
-    """The model is deterministic, so a painting flickers only because it magnifies its input's noise.
+    """The model is deterministic, so a painting flickers only by magnifying its input's noise.
 
     Steadying the input, not the output, means that old paint is never laid over a new frame.
     """

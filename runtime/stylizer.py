@@ -86,7 +86,8 @@ class Stylizer:
         built_in = shipped.styles(self.bundle.manifest.preset) or shipped.styles()
         if str(name) not in built_in:
             raise StylepressError(
-                f"there is no style file at {name}; give a picture, a saved code or one of {', '.join(built_in)}"
+                f"there is no style file at {name}; "
+                f"give a picture, a saved code or one of {', '.join(built_in)}"
             )
         return replace(Style.load(built_in[str(name)]), name=f"the built-in style {name}")
 
@@ -106,7 +107,7 @@ class Stylizer:
             if controls:
                 raise TypeError("a Look has its controls already")
             return style
-        styles = list(style) if isinstance(style, list | tuple) else [style]
+        styles = style if isinstance(style, Sequence) and not isinstance(style, str) else [style]
         weights, masks = controls.pop("weights", None), controls.pop("masks", None)
         weights = [1] * len(styles) if weights is None else weights
         masks = [None] * len(styles) if masks is None else masks
@@ -121,7 +122,7 @@ class Stylizer:
     def stylize(
         self, content: PictureSource, style: Styles, **controls: Unpack[Controls]
     ) -> Image.Image:
-        """Paint a file or a PIL image. The result is RGB, or RGBA if the content has transparency."""
+        """Paint a file or a PIL image. The result is RGB, or RGBA for a transparent content."""
         look = self.look(style, **controls)
         return self.paint(read_picture(content), look)
 

@@ -77,7 +77,8 @@ def test_it_paints_with_no_torch_and_leaves_nothing_in_the_home_folder(python, p
         ("core.train --preset pyramid --photos . --art . --out run", "[train]"),
         ("runtime.infer --content a.mp4 --style gold -o b.mp4", "[video]"),
         (
-            "runtime.infer --content photo.png --style gold -o b.jpg --backend onnxruntime --device cpu",
+            "runtime.infer --content photo.png --style gold -o b.jpg --backend onnxruntime "
+            "--device cpu",
             "[cpu]",
         ),
         ("runtime.studio --port 0", "[studio]"),

@@ -84,7 +84,7 @@ class Evaluation:
         judge = self.fit_classifier(torch.cat(real["class"]), report) if "class" in real else None
 
         for name, painter in self.painters.items():
-            rows = []
+            rows: list[dict[str, float]] = []
             painted: dict[str, list[Tensor]] = {}
             self.sheet.append([])
             for pair in tqdm(self.pairs, desc=name, disable=None):

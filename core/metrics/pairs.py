@@ -60,7 +60,8 @@ def outputs_in(folder: Path, photos: Sequence[Path], art: Sequence[Path]) -> dic
                 "does not name one photo and one style" if len(matches) != 1 else "repeats a pair"
             )
             raise StylepressError(
-                f"{output} {cause}; name it <photo>__<style>, with unique names in --photos and --art"
+                f"{output} {cause}; "
+                "name it <photo>__<style>, with unique names in --photos and --art"
             )
         outputs[matches[0]] = output
     return outputs

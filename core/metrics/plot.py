@@ -22,11 +22,8 @@ def plot(report: Report) -> bytes:
     # A dollar sign in a folder's name is not the start of a formula.
     with rc_context({"text.parse_math": False}):
         figure = Figure((14, 3 + 4.5 * ("confusion" in first)), layout="constrained")
-        top, *bottom = np.atleast_1d(
-            figure.subfigures(2, height_ratios=(2, 3))
-            if "confusion" in first
-            else figure.subfigures()
-        )
+        heights = (2, 3) if "confusion" in first else (1,)
+        top, *bottom = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
         for key, axes in zip(shown, top.subplots(1, len(shown), sharey=True), strict=True):
             bars = axes.barh(
                 list(results),

@@ -5,15 +5,20 @@ from torch import Tensor, nn
 
 # An orthonormal basis of RGB: brightness, red against blue, green against magenta.
 OPPONENT_AXES = nn.functional.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [-1, 2, -1]]))
+# Added to a photo's variance along each axis, so that fog and faint tints do not turn to noise.
+VARIANCE_FLOORS = (0.03, 0.003, 0.001)
 
 
 def standardise(image: Tensor, context: Tensor) -> Tensor:
-    """Centre and scale by the context's statistics. The floor keeps fog from turning to noise."""
-    # On flat rows, which CPU runners vectorise better than three interleaved channels.
-    rows, context = image.flatten(2), context.flatten(2)
-    mean = context.mean(2, keepdim=True)
-    variance = (context - mean).square().mean((1, 2), keepdim=True)
-    return ((rows - mean) * (variance + 0.01).rsqrt()).unflatten(2, image.shape[2:])
+    """To the opponent axes, each centred and scaled by the context's statistics."""
+    image, context = image.float(), context.float()
+    axes, floors = OPPONENT_AXES.to(image), image.new_tensor(VARIANCE_FLOORS)[:, None]
+    # In full precision even under autocast: BF16 would lose the slow gradients of a sky.
+    with torch.autocast(image.device.type, enabled=False):
+        mean = context.flatten(2).mean(2, keepdim=True)
+        variance = (axes @ (context.flatten(2) - mean)).square().mean(2, keepdim=True)
+        rows = (axes * (variance + floors).rsqrt()) @ (image.flatten(2) - mean)
+    return rows.unflatten(2, image.shape[2:])
 
 
 class Palette(nn.Module):

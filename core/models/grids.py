@@ -23,7 +23,7 @@ def pad_to_multiple(image: Tensor, multiple: int) -> Tensor:
         (torch.sym_max(size, 2 * PATCH) + multiple - 1) // multiple * multiple - size
         for size in image.shape[2:]
     )
-    return F.pad(image, (0, right, 0, bottom), mode="replicate")
+    return F.pad(image, (0, right, 0, bottom), mode="replicate")  # type: ignore[arg-type]
 
 
 def average_to(grid: Tensor, cells: int) -> Tensor:

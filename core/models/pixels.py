@@ -17,7 +17,7 @@ def to_pixels(image: Tensor) -> Tensor:
 
 
 def from_pictures(pictures: list[Image.Image]) -> Tensor:
-    return from_pixels(torch.from_numpy(np.stack(pictures)))
+    return from_pixels(torch.from_numpy(np.stack([np.asarray(picture) for picture in pictures])))
 
 
 def to_pictures(image: Tensor) -> list[Image.Image]:

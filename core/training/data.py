@@ -1,4 +1,4 @@
-"""Training pictures, read lazily. Sample n depends on the seed and n alone, so resuming is exact."""
+"""Training pictures, read lazily. Sample n depends on the seed and n alone, for exact resuming."""
 
 import math
 import zlib
@@ -41,7 +41,7 @@ def split_folder(folder: Path) -> tuple[list[Path], list[Path]]:
 
 def random_crop(picture: Image.Image, rng: Generator, size: int, zoom: Zoom) -> Image.Image:
     """A flipped or unflipped square whose side is the picture's short side over a random zoom."""
-    side = min(picture.size) / math.exp(rng.uniform(*map(math.log, zoom)))
+    side = min(picture.size) / math.exp(rng.uniform(math.log(zoom[0]), math.log(zoom[1])))
     left, top = (rng.uniform(0, length - side) for length in picture.size)
     box = (left, top, left + side, top + side)
     crop = picture.resize((size, size), Image.Resampling.BICUBIC, box, reducing_gap=3)
@@ -146,13 +146,11 @@ def echoed_batches(
     workers: int,
     unreadable: set[str],
 ) -> Iterator[list[Tensor]]:
-    """Yield `describe(crops)` for batch `start` onwards, drawing each crop `reuse` times on average.
+    """Yield `describe(crops)` from batch `start` on, drawing each crop about `reuse` times.
 
     Describing a target costs half as much as learning from it, so on a CPU reuse pays.
     """
-    loader = iter(
-        DataLoader(crops, None, sampler=count(start // reuse), num_workers=workers)  # type: ignore[arg-type]
-    )
+    loader = iter(DataLoader(crops, None, sampler=count(start // reuse), num_workers=workers))
     # Deep, so that steps in a row do not keep meeting the same few crops.
     depth = max(1, reuse**2 // 2)
     pool: deque[list[Tensor]] = deque(maxlen=depth)

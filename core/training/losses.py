@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from core.models.colour import OPPONENT_AXES
 from core.models.config import PATCH
 from core.models.grids import to_tokens
 
@@ -112,6 +113,26 @@ def colour_loss(image: Tensor, style: Tensor, axes: Tensor) -> Tensor:
     return distance(sorted_projections(image) - sorted_projections(style))
 
 
+@torch.no_grad()
+def recoloured(content: Tensor, style: Tensor) -> Tensor:
+    """The photo's colours moved onto the style's, by sliced optimal transport, on 32×32 cells."""
+    colours, wanted = (F.adaptive_avg_pool2d(x, 32).flatten(2) for x in (content, style))
+    rotations = torch.linalg.qr(torch.randn(8, 3, 3)).Q
+    # First along the opponent axes, so that light stays light and warm stays warm.
+    for axes in torch.cat([OPPONENT_AXES[None], rotations]).to(content):
+        along = axes @ colours
+        moved = along.scatter(2, along.argsort(), (axes @ wanted).sort().values)
+        colours = axes.T @ moved
+    return colours.unflatten(2, (32, 32))
+
+
+def layout_loss(image: Tensor, content: Tensor, style: Tensor) -> Tensor:
+    """Where the colours go. Without it the palette is met by blotches and halos, not by regions."""
+    with torch.autocast(image.device.type, enabled=False):
+        difference = F.adaptive_avg_pool2d(image, 16) - F.avg_pool2d(recoloured(content, style), 2)
+    return distance(2 * difference - difference.mean(1, keepdim=True))
+
+
 def luma(image: Tensor) -> Tensor:
     return (image * image.new_tensor(LUMA)[:, None, None]).sum(1, keepdim=True)
 
@@ -133,7 +154,7 @@ def grid_loss(image: Tensor) -> Tensor:
 
 
 def calm_loss(image: Tensor, content: Tensor) -> Tensor:
-    """Variation where the photo has none. Without it, the grain of a sky is blown up into a rash."""
+    """Variation where the photo has none. Without it, a sky's grain is blown up into a rash."""
 
     def slope(picture: Tensor) -> Tensor:
         steps = picture.diff(dim=2)[..., 1:].abs() + picture.diff(dim=3)[..., 1:, :].abs()

@@ -51,6 +51,7 @@ class Objective(nn.Module):
             "structure": lambda: losses.structure_loss(painted, content),
             "grid": lambda: losses.grid_loss(painted),
             "calm": lambda: losses.calm_loss(painted, content),
+            "layout": lambda: losses.layout_loss(painted, content, style),
             "variation": lambda: losses.total_variation(painted),
             "shift": lambda: self.shift_loss(content, code, painted),
         }

@@ -34,7 +34,7 @@ class Perceptual(nn.Module):
         self.stages = nn.ModuleList(
             vgg_features[start:end] for start, end in zip([0, *ends], ends, strict=False)
         )
-        self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.requires_grad_(False).to(memory_format=torch.channels_last)
 
     @classmethod
     def download(cls, name: str, depth: int) -> "Perceptual":

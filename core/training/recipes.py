@@ -67,6 +67,7 @@ class Recipe:
     shift: float = 0
     grid: float = 0
     calm: float = 0
+    layout: float = 0
     # These two are 0 until `adversarial_start` of the run, then rise to their value by its end.
     adversarial: float = 0
     matching: float = 0
@@ -96,12 +97,12 @@ class Recipe:
 
 
 TERMS = (
-    "content", "style", "identity_pixels", "identity_features", "gram",
-    "variation", "texture", "colour", "structure", "shift", "grid", "calm", "adversarial", "matching",
+    "content", "style", "identity_pixels", "identity_features", "gram", "variation", "texture",
+    "colour", "layout", "structure", "shift", "grid", "calm", "adversarial", "matching",
 )  # fmt: skip
 
 LITE = Recipe(
-    steps=10_000,
+    steps=6_000,
     batch=4,
     accumulate=1,
     crop=128,
@@ -112,20 +113,21 @@ LITE = Recipe(
     generated_share=0.15,
     reuse=8,
     optimiser="muon",
-    learning_rate=1.3e-3,
+    learning_rate=1.5e-3,
     perceptual_depth=4,
-    content=0.22,
+    content=0.24,
     style=0.05,
     identity_pixels=20,
     identity_features=0.1,
     identity_every=32,
     texture=1,
     colour=4,
-    structure=0.2,
-    shift=2,
+    layout=5,
+    structure=0.15,
+    shift=1.5,
     grid=4,
-    calm=2,
-    content_head_start=3,
+    calm=2.5,
+    content_head_start=2,
 )
 
 RECIPES = {

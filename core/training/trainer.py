@@ -88,7 +88,8 @@ class Trainer:
         if ratings is not None:
             self.taste = self.parts["taste"] = Taste(ratings, recipe.crop).to(accelerator.device)
             note(
-                f"the reward model explains {self.taste.explained:.0%} of held-out ratings' variance"
+                f"the reward model explains {self.taste.explained:.0%} of held-out ratings' "
+                "variance"
             )
 
         self.step = 0

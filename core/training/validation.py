@@ -9,7 +9,7 @@ from core.models.pixels import to_pictures
 from core.sheets import contact_sheet
 from core.training.objective import Objective
 
-TERMS = ("content", "style", "texture", "colour", "structure", "shift", "calm")
+TERMS = ("content", "style", "texture", "colour", "structure", "shift", "calm", "layout")
 
 
 class Validation:

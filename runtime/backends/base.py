@@ -32,7 +32,7 @@ class Unavailable(StylepressError):
 
 def constants(arrays: Arrays) -> Arrays:
     """Read-only arrays, of which a GPU backend may keep its copy between calls."""
-    owned = {name: np.require(array, requirements="CO") for name, array in arrays.items()}
+    owned = {name: np.require(array, requirements=["C", "O"]) for name, array in arrays.items()}
     for array in owned.values():
         array.flags.writeable = False
     return owned
@@ -92,7 +92,7 @@ class Backend(ABC):
         return self.run(CONTENT, inputs | {CONTENT: np.ascontiguousarray(contents)})
 
     def check(self, remedy: str) -> None:
-        """Reproduce the bundle's stored eager output. A miscompiled engine fails silently otherwise."""
+        """Reproduce the bundle's stored eager output. Miscompiled engines fail silently."""
         stored, _ = REFERENCE.read(self.bundle.verified(REFERENCE_FILE), "numpy")
         painted = self.paint(stored[CONTENT], self.encode(stored[STYLE]))[PAINTED]
         if (fidelity := compare(painted, stored[PAINTED])).psnr < MIN_PSNR_REDUCED:

@@ -18,7 +18,8 @@ def call(function: str, *arguments: Any) -> Any:
     status, *results = getattr(cudart, function)(*arguments)
     if status != cudart.cudaError_t.cudaSuccess:
         raise StylepressError(
-            f"{function} failed with {status.name}; check the GPU and its free memory with nvidia-smi"
+            f"{function} failed with {status.name}; "
+            "check the GPU and its free memory with nvidia-smi"
         )
     return results[0] if results else None
 
@@ -57,7 +58,7 @@ class Buffer:
 
     def view(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         memory = (ctypes.c_byte * self.host.size).from_address(self.host.address)
-        return np.ndarray(shape, dtype, memory)  # type: ignore[call-overload,unused-ignore]
+        return np.ndarray(shape, dtype, memoryview(memory))
 
     def upload(self, array: NDArray[Any], stream: Any) -> None:
         self.view(array.shape, array.dtype)[...] = array

@@ -44,7 +44,8 @@ class OnnxRuntime(Backend):
             session = ort.InferenceSession(graph, options, providers, enable_fallback=False)
         except Exception as error:  # Its errors share no base class.
             raise Unavailable(
-                f"onnxruntime cannot start on {self.device} ({first_line(error)}); use another backend"
+                f"onnxruntime cannot start on {self.device} ({first_line(error)}); "
+                "use another backend"
             ) from error
         # With CUDA's libraries missing, it carries on on the CPU after a warning.
         if self.gpu is not None and CUDA not in session.get_providers():

@@ -73,7 +73,8 @@ class TensorRt(Backend):
         weakref.finalize(self, cuda.cudart.cudaStreamDestroy, self.stream)
         self.runtime = self.trt.Runtime(logger(self.trt))
         self.check(
-            "use --backend onnxruntime, or rebuild with python -m export.engine on another TensorRT version"
+            "use --backend onnxruntime, or rebuild with python -m export.engine on another "
+            "TensorRT version"
         )
 
     def load(self, role: str) -> Runner:
@@ -151,7 +152,8 @@ class EngineRunner:
             low, _, high = map(tuple, self.engine.get_tensor_profile_shape(name, 0))
             if not all(a <= size <= b for a, size, b in zip(low, array.shape, high, strict=True)):
                 raise StylepressError(
-                    f"{name} of shape {array.shape} is outside the engine's profile, {low} to {high}; "
+                    f"{name} of shape {array.shape} is outside the engine's profile, {low} to "
+                    f"{high}; "
                     f"rebuild it with {self.rebuild} --max-size WxH --batch N"
                 )
         context = self.engine.create_execution_context(

@@ -22,22 +22,26 @@ THEME = gr.themes.Default(
 )
 CSS = "#finished { display: none }"
 SAVE_FILE = """file => {
-    const link = Object.assign(document.createElement("a"), {href: file.url, download: file.orig_name});
-    link.click();
+    const link = document.createElement("a");
+    Object.assign(link, {href: file.url, download: file.orig_name}).click();
 }"""
 
 
-class Upload(gr.File):
+def upload_box(label: str, name: str) -> gr.File:
     """Gradio would download any URL that a client names in place of a file."""
+    box = gr.File(label=label, height=130, min_width=140, elem_id=name)
+    fetch = box.async_move_resource_to_block_cache
 
-    is_template = True
-
-    async def async_move_resource_to_block_cache(self, url_or_file_path: Any) -> str | None:
+    async def local_only(url_or_file_path: Any) -> str | None:
         if "://" in str(url_or_file_path):
             raise gr.Error(
                 "Upload a file; the studio reaches no other host.", print_exception=False
             )
-        return await super().async_move_resource_to_block_cache(url_or_file_path)
+        return await fetch(url_or_file_path)
+
+    # On the instance, since Gradio writes a stub file beside any subclass's source.
+    box.async_move_resource_to_block_cache = local_only  # type: ignore[method-assign]
+    return box
 
 
 @contextmanager
@@ -100,10 +104,8 @@ def build_page(stylizer: Stylizer, ratings: Path, scratch: Path) -> gr.Blocks:
         with gr.Row():
             with gr.Column(scale=2):
                 with gr.Row():
-                    photo = Upload(label="Photo", height=150, min_width=140, elem_id="photo")
-                    painting = Upload(
-                        label="Painting (optional)", height=150, min_width=140, elem_id="painting"
-                    )
+                    photo = upload_box("Photo", "photo")
+                    painting = upload_box("Painting", "painting")
                 style = gr.Radio(names, value=names[0], label="Style")
                 strength = gr.Slider(0, 1, 1, step=0.05, label="Strength")
                 brush = gr.Slider(1, 4, 1, step=0.25, label="Brush size")

@@ -47,12 +47,13 @@ def paint_video(source: Path, target: Path, paint: PaintFrames) -> None:
                 writer.flush()
         except av.FFmpegError as error:
             raise StylepressError(
-                f"{target} cannot be written ({error.strerror}); check the free space, or try another format"
+                f"{target} cannot be written ({error.strerror}); "
+                "check the free space, or try another format"
             ) from error
 
 
 def painted(items: Iterable[Item], paint: PaintFrames) -> Iterator[Item]:
-    """Paint the frames among `items`. The first item out is a frame, whose size the writer needs."""
+    """Paint the frames among `items`. A frame comes out first, since the writer needs its size."""
     waiting: deque[Item] = deque()
 
     def frames() -> Iterator[Pixels]:

@@ -28,9 +28,9 @@ class Frame(NamedTuple):
 
 
 class Sound(NamedTuple):
-    """A packet to copy or a frame to encode, of the source's stream `index`."""
+    """A packet to copy or a frame to encode, of the source's stream numbered `track`."""
 
-    index: int
+    track: int
     data: Any
 
 
@@ -68,7 +68,8 @@ class Reader:
 
     def damaged(self, cause: str | None) -> StylepressError:
         return StylepressError(
-            f"{self.path} is damaged or is not an MP4, MOV, WebM or GIF video ({cause}); copy or save it again"
+            f"{self.path} is damaged or is not an MP4, MOV, WebM or GIF video ({cause}); "
+            "copy or save it again"
         )
 
     def items(self, audio_copied: Collection[str]) -> Iterator[Item]:
@@ -81,7 +82,7 @@ class Reader:
                 if packet.pts is not None:
                     end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
                 if stream is self.video:
-                    for frame in self.video.decode(packet):  # type: ignore[arg-type]
+                    for frame in self.video.decode(packet):
                         # Encoders refuse a time that does not advance.
                         earliest = 0 if latest is None else latest + usual_duration
                         latest = (

@@ -83,10 +83,10 @@ class Writer:
         if isinstance(item, Frame):
             self.write_frame(item)
         elif isinstance(item.data, av.Packet):
-            item.data.stream = self.audio[item.index]
+            item.data.stream = self.audio[item.track]
             self.container.mux(item.data)
         else:
-            self.container.mux(self.audio[item.index].encode(item.data))
+            self.container.mux(self.audio[item.track].encode(item.data))
 
     def write_frame(self, item: Frame) -> None:
         pts, duration = (round(time * self.reader.time_base / self.time_base) for time in item[1:])

@@ -8,7 +8,8 @@ from export.half import to_half
 GRAPH = """
 <ir_version: 10, opset_import: ["": 18]>
 graph (float[N, 2] x) => (float[N, 2] y)
-<float[2, 2] same = {1, 0, 0, 1}, float[2, 2] up = {1000, 0, 0, 1000}, float[2, 2] down = {0.001, 0, 0, 0.001}>
+<float[2, 2] same = {1, 0, 0, 1}, float[2, 2] up = {1000, 0, 0, 1000},
+ float[2, 2] down = {0.001, 0, 0, 0.001}>
 {
     [before] a = MatMul (x, same)
     [grow] b = MatMul (a, up)

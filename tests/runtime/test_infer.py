@@ -42,7 +42,8 @@ def start(content, output, *more):
 
 def test_every_control_reaches_the_stylizer(stylizer, photo, tmp_path, capsys):
     call(infer.main, "--style", photo, "--save-style", tmp_path / "own.style", "--device", "cpu")
-    options = f"--style {tmp_path}/own.style --weights 2 1 --masks all {photo} --strength 0.8 --keep-colors --size 60 --brush-size 1.5"
+    options = f"--style {tmp_path}/own.style --weights 2 1 --masks all {photo}"
+    options += " --strength 0.8 --keep-colors --size 60 --brush-size 1.5"
     paint(photo, tmp_path / "out.png", *options.split(), "--device", "cpu")
     assert str(stylizer.backend) in capsys.readouterr().out
     expected = stylizer.stylize(

@@ -6,7 +6,16 @@ from timm.models.vgg import VGG
 from core import cli, train
 from core.training import perceptual
 
-SMALL = ["--set", "batch=2", "crop=48", "style_crop=48", "reuse=2", "validate_every=3", "identity_every=2", "perceptual_depth=3"]
+SMALL = [
+    "--set",
+    "batch=2",
+    "crop=48",
+    "style_crop=48",
+    "reuse=2",
+    "validate_every=3",
+    "identity_every=2",
+    "perceptual_depth=3",
+]
 
 
 def small_vgg(*_):

@@ -11,7 +11,16 @@ from core.training import losses
 from core.training.state import RunFolder
 from tests.support.common import ENVIRONMENT, command, run
 
-GAN = ["--preset", "tggan-lite", "--steps", "9", "--set", "adversarial_start=0.2", "agent=true", "accumulate=2"]
+GAN = [
+    "--preset",
+    "tggan-lite",
+    "--steps",
+    "9",
+    "--set",
+    "adversarial_start=0.2",
+    "agent=true",
+    "accumulate=2",
+]
 
 
 def logged(folder, tag):
@@ -79,7 +88,8 @@ def test_a_killed_run_resumes_to_the_same_weights(arguments, train_here, tmp_pat
 
 def test_two_processes_train_one_model(arguments, train_here, tmp_path):
     settings = [*GAN, "--steps", 3]
-    torchrun = "--nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 -m tests.support.train"
+    torchrun = "--nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0"
+    torchrun += " --local-addr 127.0.0.1 -m tests.support.train"
     result = run(
         "torch.distributed.run", *torchrun.split(), *arguments, *settings, "--out", tmp_path / "two"
     )
