@@ -9,7 +9,7 @@ BUNDLE := out/$(basename $(notdir $(MODEL))).bundle
 # The profile's smallest, best and largest shapes.
 GPU_SIZES ?= 1x1 512x512 1920x1080
 
-.PHONY: demo test lint test-gpu gpu-report
+.PHONY: demo test lint test-gpu gpu-report retrain
 
 demo: .venv/demo
 	$(PY) -m export.onnx $(MODEL) -o $(BUNDLE)
@@ -43,6 +43,15 @@ gpu-report: .venv/demo
 	$(PY) -m export.engine $(BUNDLE) --max-size $(lastword $(GPU_SIZES))
 	$(PY) -m export.parity $(MODEL) --engine $(BUNDLE) --sizes $(GPU_SIZES)
 	$(PY) -m runtime.bench --engine $(BUNDLE) --backend $(BACKEND) --sizes $(GPU_SIZES)
+
+# A long run of both lite models at 256², for a GPU. PHOTOS and ART are folders.
+STEPS ?= 40000
+retrain:
+	for preset in pyramid-lite tggan-lite; do \
+	  $(PYTHON) -m core.train --preset $$preset --photos $(PHOTOS) --art $(ART) --out runs/$$preset \
+	    --steps $(STEPS) --perceptual vgg16 \
+	    --set batch=16 crop=256 style_crop=256 zoom=1.5 style_zoom=1 reuse=4 $(SET) || exit; \
+	done
 
 .venv/demo: EXTRAS := export,demo
 .venv/test: EXTRAS := export,train,video,studio,triton,ray,dev

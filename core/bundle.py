@@ -14,6 +14,7 @@ MANIFEST = "manifest.json"
 REFERENCE_FILE = "reference.safetensors"
 REFERENCE = TensorFormat("reference", version=1)
 TIMING_CACHE = "timing.cache"
+COMPARISON = "comparison.png"
 
 # The two graphs are named after their picture inputs.
 STYLE, CONTENT, PAINTED = "style", "content", "painted"
@@ -41,6 +42,21 @@ class Engines:
         return f"{role}.{self.library}.sm{self.compute_capability}.engine"
 
 
+@dataclass(frozen=True)
+class Calibration:
+    method: str
+    int8_layers: int
+    candidate_layers: int
+    # One style token in this many is kept.
+    token_step: int
+    # What any runner must reach against eager, in place of the float bundle's limits.
+    min_psnr: float
+
+    def __str__(self) -> str:
+        thinned = f" and 1/{self.token_step} of the style tokens" if self.token_step > 1 else ""
+        return f"{self.int8_layers} of {self.candidate_layers} layers in int8{thinned}"
+
+
 @dataclass
 class Manifest:
     # A hash of the weights. Style codes carry it, and fit no other model.
@@ -53,6 +69,7 @@ class Manifest:
     stride: int
     max_style_side: int
     bf16_passes_parity: bool = True
+    calibration: Calibration | None = None
     files: dict[str, str] = field(default_factory=dict)
     engines: list[Engines] = field(default_factory=list)
 
@@ -93,6 +110,8 @@ class Bundle:
             fields = json.loads((folder / MANIFEST).read_bytes())
             check_version(folder, fields.pop("format_version"), FORMAT_VERSION)
             fields["engines"] = [Engines(**engines) for engines in fields["engines"]]
+            if fields.get("calibration"):
+                fields["calibration"] = Calibration(**fields["calibration"])
             bundle = cls(folder, Manifest(**fields))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise StylepressError(
@@ -129,7 +148,7 @@ def check_replaceable(folder: Path) -> None:
     """A new bundle may take an old one's place, but never that of anything of the user's."""
     if not folder.exists():
         return
-    ours = {MANIFEST, TIMING_CACHE, REFERENCE_FILE, ".DS_Store"}
+    ours = {MANIFEST, TIMING_CACHE, REFERENCE_FILE, COMPARISON, ".DS_Store"}
     strangers = (
         [folder]
         if folder.is_file()

@@ -7,9 +7,6 @@ import numpy as np
 
 from core.images import Pixels
 
-MIN_PSNR_FP32 = 50
-MIN_PSNR_REDUCED = 40
-
 
 @dataclass(frozen=True)
 class Fidelity:
@@ -29,7 +26,3 @@ def compare(found: Pixels, wanted: Pixels) -> Fidelity:
     return Fidelity(
         10 * math.log10(255**2 / mean_square) if mean_square else math.inf, int(error.max())
     )
-
-
-def required_psnr(precision: str) -> int:
-    return MIN_PSNR_FP32 if precision == "fp32" else MIN_PSNR_REDUCED

@@ -131,13 +131,20 @@ def normalise(image: Image.Image) -> Image.Image:
 
 @lru_cache(maxsize=8)
 def to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for a damaged profile or one for another kind of picture, as viewers ignore those."""
+    """None if there is nothing to do: for sRGB itself, and for a profile that is damaged or is for
+    another kind of picture, which viewers ignore too."""
+    srgb = ImageCms.createProfile("sRGB")
     try:
-        return ImageCms.buildTransform(
-            io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB"
-        )
+        transform = ImageCms.buildTransform(io.BytesIO(profile), srgb, mode, "RGB")
     except ImageCms.PyCMSError:
         return None
+    # Most cameras embed sRGB, and converting takes longer than decoding.
+    cube = (17 * np.indices((16, 16, 16), np.uint8)).T.reshape(64, 64, 3)
+    if mode == "RGB" and np.allclose(
+        np.asarray(transform.apply(Image.fromarray(cube))), cube, 0, 1
+    ):
+        return None
+    return transform
 
 
 def resized(picture: Image.Image, size: Size) -> Image.Image:

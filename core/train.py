@@ -53,7 +53,9 @@ def main(arguments: list[str] | None = None) -> None:
             "leave out --preset and model settings to fine-tune it"
         )
     torch.manual_seed(recipe.seed)
-    trainer = Trainer(initial or build(config), recipe, args.photos, args.art, args.out, ratings)
+    trainer = Trainer(
+        initial or build(config), recipe, args.photos, args.art, args.out, ratings, bool(initial)
+    )
     trainer.train()
     if trainer.accelerator.is_main_process:
         print(trainer.run.checkpoint)

@@ -9,7 +9,8 @@ import onnx
 
 DOMAIN = "com.microsoft"
 OPERATOR = "MultiHeadAttention"
-OPSET = 18
+# The first with FP16 quantisation scales.
+OPSET = 19
 
 
 def complete_attention(model: onnx.ModelProto, heads: int, head_size: int) -> None:

@@ -102,7 +102,7 @@ class Probe:
         return {name: results[name] for name in self.outputs}
 
 
-def audit(graphs: dict[str, onnx.ModelProto], large_side: int) -> dict[str, set[str]]:
+def audit(graphs: dict[str, onnx.ModelProto], local: bool) -> dict[str, set[str]]:
     """The names of the nodes that must stay FP32, by graph."""
     style, content = Probe(graphs[STYLE]), Probe(graphs[CONTENT])
     no_context = {
@@ -112,7 +112,9 @@ def audit(graphs: dict[str, onnx.ModelProto], large_side: int) -> dict[str, set[
         for value in graphs[CONTENT].graph.input
         if value.name in (CONTEXT, CONTEXT_WEIGHT)
     }
-    *small, large = (picture[None] for picture in extreme_pictures(large_side).values())
+    # Only sums grow with the picture, and `export.half` keeps those in FP32 at any size. So a
+    # paper-size model, for which a megapixel takes a minute, gets a smaller large picture.
+    *small, large = (picture[None] for picture in extreme_pictures(1024 if local else 256).values())
     codes = [style({STYLE: picture}) for picture in small]
     for picture in small:
         for code in codes:

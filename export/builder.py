@@ -116,8 +116,8 @@ def describe(trt: ModuleType, plan: Path) -> str:
     layers = json.loads(
         engine.create_engine_inspector().get_engine_information(trt.LayerInformationFormat.JSON)
     )
-    # NVIDIA's guide to attention fusion says to look for "mha" in the layers' names.
-    fused = sum("mha" in json.dumps(layer).lower() for layer in layers["Layers"])
+    # A fused kernel has "_mha" in its name (NVIDIA/TensorRT issue 3243).
+    fused = sum("_mha" in json.dumps(layer).lower() for layer in layers["Layers"])
     attention = f"{fused} fused attention kernels" if fused else "attention did NOT fuse"
     return (
         f"{attention}; {plan.stat().st_size / 2**20:.0f} MiB of plan, "

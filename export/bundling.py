@@ -40,9 +40,9 @@ def write_bundle(model: Styler, folder: Path) -> Bundle:
     check_replaceable(folder)
     local = bool(model.config.context_size)
     graphs = trace(rewrite(model))
-    overflowing = audit(graphs, large_side=1024 if local else 256)
+    overflowing = audit(graphs, local)
     if count := sum(map(len, overflowing.values())):
-        note(f"{count} nodes come near FP16's limit on extreme pictures, and stay FP32")
+        note(f"nodes near FP16's limit on extreme pictures, which stay FP32: {count}")
     manifest = Manifest(
         model_id=model_id(model),
         config=asdict(model.config),

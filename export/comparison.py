@@ -9,7 +9,7 @@ import torch
 
 from core.bundle import PAINTED, Bundle
 from core.cli import table
-from core.fidelity import Fidelity, compare, required_psnr
+from core.fidelity import Fidelity, compare
 from core.images import Pixels, Size
 from core.models import Styler
 from core.models.pixels import from_pixels, to_pixels
@@ -82,7 +82,7 @@ class Result:
     runner: str
     case: Case | None
     fidelity: Fidelity | None
-    required: int
+    required: float
     skipped: str = ""
 
     @property
@@ -103,7 +103,7 @@ def measure(backend: Backend, expected: Expectation) -> Result:
         for i in range(0, expected.case.batch, step)
     ]
     fidelity = compare(np.concatenate(painted), expected.painted)
-    return Result(str(backend), expected.case, fidelity, required_psnr(backend.precision))
+    return Result(str(backend), expected.case, fidelity, backend.min_psnr)
 
 
 def check(

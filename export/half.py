@@ -12,6 +12,8 @@ FLOAT, HALF = TensorProto.FLOAT, TensorProto.FLOAT16
 STATISTICS = {"ReduceMean", "ReduceSum", "Pow", "Sqrt", "Reciprocal"}
 # The work that FP16 is for. Besides, TensorRT-RTX gets dynamic FP32 products wrong on Turing.
 HEAVY = {"Conv", "ConvTranspose", "MatMul", "Gemm", "MultiHeadAttention"}
+# These must have the precision of the layer that they feed.
+HEAVY |= {"QuantizeLinear", "DequantizeLinear"}
 
 
 def element_types(graph: onnx.GraphProto) -> dict[str, int]:

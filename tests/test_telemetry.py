@@ -33,7 +33,7 @@ def test_no_dependency_reports_anything(tmp_path):
 
 
 def test_every_package_switches_them_off_before_it_imports_anything():
-    for package in ("core", "runtime", "export"):
+    for package in ("core", "runtime", "export", "calib"):
         check = f"import {package}, os; assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'"
         assert (
             subprocess.run([sys.executable, "-c", check], env={"PYTHONPATH": str(ROOT)}).returncode

@@ -60,7 +60,7 @@ class PairMeasures(nn.Module):
 
     def __init__(self, perceptual: str) -> None:
         super().__init__()
-        self.perceptual, self.lpips = Perceptual.download(perceptual, depth=5), Lpips()
+        self.perceptual, self.lpips = Perceptual.load(perceptual, depth=5), Lpips()
 
     @torch.no_grad()
     def forward(self, photo: Tensor, style: Tensor, result: Tensor) -> dict[str, float]:

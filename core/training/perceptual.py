@@ -2,6 +2,8 @@
 
 import timm
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
@@ -37,10 +39,22 @@ class Perceptual(nn.Module):
         self.requires_grad_(False).to(memory_format=torch.channels_last)
 
     @classmethod
-    def download(cls, name: str, depth: int) -> "Perceptual":
-        features = pretrained(f"{name}.tv_in1k").features
-        assert isinstance(features, nn.Sequential)
-        return cls(features, depth)
+    def load(cls, name: str, depth: int, weights: str = "") -> "Perceptual":
+        """From the hub, or from a safetensors file with timm's keys for the layers in use."""
+        vgg = timm.create_model(name, mlp_ratio=0.001) if weights else pretrained(f"{name}.tv_in1k")
+        assert isinstance(vgg.features, nn.Sequential)
+        network = cls(vgg.features, depth)
+        try:
+            stored = load_file(weights) if weights else {}
+            for stage in network.stages if weights else ():
+                stage.load_state_dict(
+                    {key: stored[f"features.{key}"] for key in stage.state_dict()}
+                )
+        except (SafetensorError, KeyError, RuntimeError) as error:
+            raise StylepressError(
+                f"{weights} does not hold {name}'s weights; give timm/{name}.tv_in1k's file"
+            ) from error
+        return network
 
     def forward(self, image: Tensor) -> list[Tensor]:
         features = [imagenet_normalise(image).contiguous(memory_format=torch.channels_last)]

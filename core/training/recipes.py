@@ -53,6 +53,8 @@ class Recipe:
 
     perceptual: str = "vgg19"
     perceptual_depth: int = 5
+    # A local file of its weights, for a machine that cannot download them.
+    perceptual_weights: str = ""
 
     # Loss weights; these four are PyramidStyler's.
     content: float = 10

@@ -43,7 +43,7 @@ class RunFolder:
             saved = json.loads(self.settings.read_bytes())
             for group, values in json.loads(json.dumps(settings)).items():
                 for name, value in values.items():
-                    if name != "steps" and (was := saved[group].get(name, value)) != value:
+                    if name != "steps" and (was := saved.get(group, {}).get(name, value)) != value:
                         raise StylepressError(
                             f"{self.path} is a run with {name} {was}, not {value}; "
                             "repeat its settings to resume it, or choose another --out"

@@ -1,5 +1,6 @@
 """The training loop that every preset shares."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict
@@ -18,6 +19,7 @@ from core.cli import note
 from core.errors import StylepressError
 from core.images import write_picture
 from core.models import Styler, save
+from core.models.checkpoint import model_id
 from core.ratings import Rating
 from core.training.agent import Agent
 from core.training.data import Folders, echoed_batches
@@ -57,15 +59,24 @@ class Trainer:
         art: Path,
         out: Path,
         ratings: list[Rating] | None = None,
+        fine_tuning: bool = False,
     ) -> None:
         self.recipe, self.run = recipe, RunFolder(out)
-        self.settings = {"config": asdict(model.config), "recipe": asdict(recipe)}
+        # Resuming would otherwise ignore, in silence, other starting weights or newer ratings.
+        rated = repr([(rating.output.name, rating.rating) for rating in ratings or ()]).encode()
+        inputs = {
+            "--init": model_id(model) if fine_tuning else None,
+            "--ratings": ratings and f"{len(ratings)} rows ({zlib.crc32(rated):08x})",
+        }
+        self.settings = {"config": asdict(model.config), "recipe": asdict(recipe), "inputs": inputs}
         state = self.run.resume(self.settings)
         self.accelerator = accelerator = make_accelerator()
         self.folders = Folders(photos, art, recipe)
         self.model = model.train().to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-        perceptual = Perceptual.download(recipe.perceptual, recipe.perceptual_depth)
+        perceptual = Perceptual.load(
+            recipe.perceptual, recipe.perceptual_depth, recipe.perceptual_weights
+        )
         some_photos, some_art = (crops[0][0] for crops in self.folders.training(process=0))
         perceptual.equalise(torch.cat([some_photos, F.interpolate(some_art, recipe.crop)]))
         self.objective = Objective(model, perceptual.to(accelerator.device))
@@ -102,11 +113,6 @@ class Trainer:
             self.validation = Validation(self.objective, *held_out)
 
     def restore(self, state: dict[str, Any]) -> None:
-        if state["parts"].keys() - {"scaler"} != self.parts.keys() - {"scaler"}:
-            raise StylepressError(
-                f"{self.run.path} was started with other --ratings; choose another --out, "
-                f"with --init {self.run.checkpoint} to fine-tune it"
-            )
         for name in state["parts"].keys() & self.parts.keys():
             self.parts[name].load_state_dict(state["parts"][name])
         self.step, self.scores = state["step"], state["scores"]

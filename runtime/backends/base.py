@@ -19,11 +19,13 @@ from core.bundle import (
     Bundle,
 )
 from core.errors import StylepressError
-from core.fidelity import MIN_PSNR_REDUCED, compare
+from core.fidelity import compare
 from core.images import Pixels
 
 Arrays = dict[str, NDArray[Any]]
 Runner = Callable[[Arrays], Arrays]
+
+MIN_PSNR_FP32, MIN_PSNR_REDUCED = 50, 40
 
 
 class Unavailable(StylepressError):
@@ -62,7 +64,16 @@ class Backend(ABC):
         self._lock = threading.Lock()
 
     def __str__(self) -> str:
-        return f"{self.name} on {self.device} in {self.precision}{self.caveat}"
+        calibration = self.bundle.manifest.calibration
+        lossy = f", {calibration}" if calibration else ""
+        return f"{self.name} on {self.device} in {self.precision}{self.caveat}{lossy}"
+
+    @property
+    def min_psnr(self) -> float:
+        """What it must reach against the eager model."""
+        if calibration := self.bundle.manifest.calibration:
+            return calibration.min_psnr
+        return MIN_PSNR_FP32 if self.precision == "fp32" else MIN_PSNR_REDUCED
 
     @abstractmethod
     def load(self, role: str) -> Runner:
@@ -82,6 +93,11 @@ class Backend(ABC):
         self, contents: Pixels, code: Arrays, context: NDArray[Any] | None = None, weight: float = 1
     ) -> Arrays:
         """Paint [B, H, W, 3]. A local model gives `weight` to `context` and the rest to its own."""
+        return self.run(CONTENT, self.inputs(contents, code, context, weight))
+
+    def inputs(
+        self, contents: Pixels, code: Arrays, context: NDArray[Any] | None = None, weight: float = 1
+    ) -> Arrays:
         inputs = dict(code)
         if shape := self.bundle.manifest.tensors[CONTENT]["inputs"].get(CONTEXT):
             if context is None:
@@ -89,13 +105,13 @@ class Backend(ABC):
             inputs |= {CONTEXT: context, CONTEXT_WEIGHT: np.full((1, 1), weight, np.float32)}
         batch = len(contents)
         inputs = {name: a if len(a) == batch else a.repeat(batch, 0) for name, a in inputs.items()}
-        return self.run(CONTENT, inputs | {CONTENT: np.ascontiguousarray(contents)})
+        return inputs | {CONTENT: np.ascontiguousarray(contents)}
 
     def check(self, remedy: str) -> None:
         """Reproduce the bundle's stored eager output. Miscompiled engines fail silently."""
         stored, _ = REFERENCE.read(self.bundle.verified(REFERENCE_FILE), "numpy")
         painted = self.paint(stored[CONTENT], self.encode(stored[STYLE]))[PAINTED]
-        if (fidelity := compare(painted, stored[PAINTED])).psnr < MIN_PSNR_REDUCED:
+        if (fidelity := compare(painted, stored[PAINTED])).psnr < self.min_psnr:
             raise StylepressError(
                 f"{self} does not reproduce the bundle's reference picture ({fidelity}); {remedy}"
             )

@@ -14,7 +14,7 @@ from core.errors import StylepressError
 from core.images import Pixels, check_pixels, on_white
 
 # Named, since other demuxers (playlists) would follow a file's references to other files and hosts.
-CONTAINERS = "mov,mp4,matroska,webm,gif,avi"
+CONTAINERS = "mov,mp4,matroska,webm,gif"
 HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 UNSPECIFIED_MATRIX = 2
 ACCURATE = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT

@@ -176,3 +176,17 @@ def test_painted_videos_play_in_a_browser(browser, stylizer, tmp_path, suffix):
     page.goto((tmp_path / "page.html").as_uri())
     page.wait_for_function("document.querySelector('video').ended")
     assert page.evaluate("document.querySelector('video').videoWidth") in (51, 52)
+
+
+def test_a_url_in_place_of_an_upload_is_not_fetched(studio):
+    config = httpx.get(f"{studio.url}/config").json()
+    event = next(event for event in config["dependencies"] if len(event["inputs"]) == 6)
+    link = {"path": f"{studio.url}/api/styles", "meta": {"_type": "gradio.FileData"}}
+    request = {
+        "fn_index": event["id"],
+        "data": [None, link, "gold", 1, 1, False],
+        "session_hash": "s",
+    }
+    httpx.post(f"{studio.url}/gradio_api/queue/join", json=request).raise_for_status()
+    reply = httpx.get(f"{studio.url}/gradio_api/queue/data?session_hash=s", timeout=60)
+    assert "the studio reaches no other host" in reply.text

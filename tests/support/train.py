@@ -1,10 +1,8 @@
-"""`core.train` with a small seeded stand-in for VGG, so that tests need no download."""
-
-import torch
-from timm.models.vgg import VGG
+"""`core.train` with a stand-in for VGG, for tests that need a process of their own."""
 
 from core import cli, train
 from core.training import perceptual
+from tests.support.networks import small_vgg
 
 SMALL = [
     "--set",
@@ -16,12 +14,6 @@ SMALL = [
     "identity_every=2",
     "perceptual_depth=3",
 ]
-
-
-def small_vgg(*_):
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        return VGG([8, 8, "M", 16, 16, "M", 16, 16], mlp_ratio=0.001)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,9 @@
 import json
 import shutil
-from functools import cache
 
 import numpy as np
 import pytest
 import scipy.linalg
-import timm
 import torch
 from skimage.metrics import structural_similarity
 from torch.nn import functional as F
@@ -18,17 +16,9 @@ from core.models.pixels import from_pixels
 from core.patterns import patterns
 from core.training import perceptual
 from tests.support.common import call, write_pictures
-from tests.support.train import small_vgg
+from tests.support.networks import small_vgg, untrained
 
 A, B = from_pixels(torch.from_numpy(patterns(2, 64, 64))).split(1)
-
-
-@cache
-def untrained(name, **options):
-    torch.manual_seed(0)
-    if name.startswith("vgg"):
-        return timm.create_model("vgg16", mlp_ratio=0.001).eval()
-    return timm.create_model("resnet10t", **options).eval()
 
 
 @pytest.fixture(autouse=True)

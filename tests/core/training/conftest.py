@@ -3,7 +3,8 @@ import pytest
 from core import train
 from core.training import perceptual
 from tests.support.common import call, write_pictures
-from tests.support.train import SMALL, small_vgg
+from tests.support.networks import small_vgg
+from tests.support.train import SMALL
 
 
 @pytest.fixture

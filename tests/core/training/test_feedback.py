@@ -1,8 +1,10 @@
 """Both halves of PyramidStyler's reinforcement learning. All ratings here are simulated."""
 
 import numpy as np
+import pytest
 import torch
 
+from core.errors import StylepressError
 from core.models import load
 from core.models.pixels import from_pixels, to_pictures
 from core.patterns import patterns
@@ -60,5 +62,16 @@ def test_the_model_moves_toward_a_raters_taste_unless_the_ratings_are_shuffled(
         )
         results[name] = warmth(painted(tmp_path / name / "model.safetensors", 16, seed=500)).mean()
     print(results)
+    with pytest.raises(StylepressError, match="is a run with --ratings 60 rows"):
+        train_here(
+            "--init",
+            "pyramid-lite",
+            "--out",
+            tmp_path / "true",
+            "--ratings",
+            tmp_path / "shuffled.csv",
+            "--set",
+            "validate_every=30",
+        )
     assert results["true"] - results["none"] > 5
     assert abs(results["shuffled"] - results["none"]) < 1

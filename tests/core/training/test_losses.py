@@ -1,11 +1,16 @@
 import pytest
+import timm
 import torch
+from safetensors.torch import save_file
 from torch.nn import functional as F
 
+from core.errors import StylepressError
 from core.metrics.periodicity import periodicity
+from core.models.pixels import from_pixels
+from core.patterns import patterns
 from core.training import losses
 from core.training.perceptual import Perceptual
-from tests.support.train import small_vgg
+from tests.support.networks import small_vgg
 
 
 @pytest.fixture(autouse=True)
@@ -49,3 +54,22 @@ def test_a_faint_grid_shows_through_strong_noise():
     grid = noise + (torch.arange(256) % 2 * 2 - 1) * 5 / 255
     assert periodicity(noise) < 1.5 and periodicity(grid) == pytest.approx(5, abs=1)
     assert losses.grid_loss(grid) > 2 * losses.grid_loss(noise)
+
+
+def test_a_local_file_can_hold_the_loss_networks_first_layers(tmp_path):
+    vgg, pictures = timm.create_model("vgg16", mlp_ratio=0.001), torch.rand(1, 3, 32, 32)
+    first = {f"features.{key}": value for key, value in vgg.features[:7].state_dict().items()}
+    save_file(first, file := str(tmp_path / "vgg.safetensors"))
+    found = Perceptual.load("vgg16", 2, file)(pictures)
+    torch.testing.assert_close(found, Perceptual(vgg.features, 2)(pictures))
+    with pytest.raises(StylepressError, match="does not hold vgg16's weights"):
+        Perceptual.load("vgg16", 3, file)
+
+
+def test_recolouring_takes_the_styles_colours_and_keeps_the_photos_light():
+    photo, style = from_pixels(torch.from_numpy(patterns(2, 64, 64))).split(1)
+    style = style * torch.tensor([1, 0.5, 0.2])[:, None, None]
+    result, axes = losses.recoloured(photo, style), F.normalize(torch.randn(16, 3))
+    assert losses.colour_loss(result, style, axes) < losses.colour_loss(photo, style, axes) / 10
+    brightness = torch.stack([x.mean(1).flatten() for x in (result, F.avg_pool2d(photo, 2))])
+    assert brightness.corrcoef()[0, 1] > 0.8

@@ -1,0 +1,121 @@
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
+
+from calib import quantize, search, tokens
+from calib.int8 import METHODS, Quantized
+from calib.samples import Pair, split_pairs
+from core import shipped
+from core.bundle import Bundle, graph_file
+from core.errors import StylepressError
+from core.fidelity import compare
+from core.patterns import pattern, patterns
+from export import engine
+from export.half import to_half
+from runtime import Stylizer
+from tests.support.common import call, write_pictures
+
+
+@pytest.fixture
+def calibrate(tmp_path, monkeypatch):
+    monkeypatch.setattr("export.audit.audit", lambda *_: {"style": set(), "content": set()})
+    folders = (
+        "--photos",
+        write_pictures(tmp_path / "photos", 8),
+        "--art",
+        write_pictures(tmp_path / "art", 8, seed=9),
+    )
+    return lambda *more: call(
+        quantize.main, shipped.DEFAULT_BUNDLE, *folders, "-o", tmp_path / "out", "--size", 64, *more
+    )
+
+
+def test_one_calibrated_graph_runs_on_each_cpu_backend_and_compiles_for_sm75(
+    calibrate, stylizer, tmp_path, capsys
+):
+    calibrate("--for-gpu", "--min-psnr", 30)
+    assert "worst held-out dB" in capsys.readouterr().out
+    bundle = Bundle.open(tmp_path / "out")
+    assert bundle.manifest.calibration.int8_layers > 10
+    graph = onnx.load(bundle.verified(graph_file("content", "fp16"))).graph
+    weights = {weight.name: onnx.numpy_helper.to_array(weight) for weight in graph.initializer}
+    nodes = [node for node in graph.node if node.op_type == "DequantizeLinear"]
+    assert all(
+        weights[node.input[2]].dtype == np.int8 and not weights[node.input[2]].any()
+        for node in nodes
+    )
+    assert {weights[node.input[1]].ndim for node in nodes if node.input[0] in weights} == {1}
+
+    frame, style = pattern(80, 60), pattern(64, 64, 1)
+    for backend in ("openvino", "onnxruntime"):
+        calibrated = Stylizer(bundle.folder, backend, "cpu")
+        assert "layers in int8" in str(calibrated)
+        assert (
+            compare(
+                calibrated.stylize_array(frame, style), stylizer.stylize_array(frame, style)
+            ).psnr
+            > 30
+        )
+    pytest.importorskip("tensorrt_rtx")
+    call(engine.main, bundle.folder)
+    assert Bundle.open(bundle.folder).manifest.engines
+
+
+def test_the_gate_refuses_what_the_search_let_through(calibrate, tmp_path, monkeypatch):
+    monkeypatch.setattr(search, "MARGIN_DB", -50)
+    with pytest.raises(StylepressError, match="under the gate of 60"):
+        calibrate("--for-gpu", "--min-psnr", 60)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["art", "photos"]
+
+
+def test_layers_that_are_no_faster_stay_in_float(calibrate, monkeypatch):
+    monkeypatch.setattr(search, "best_seconds", lambda *_: [2, 1])
+    with pytest.raises(StylepressError, match="no lossy step is both faster"):
+        calibrate()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_only_the_histogram_methods_ignore_an_outlier(method):
+    text = """<ir_version: 10, opset_import: ["": 19]>
+    graph (float[1, N, 2] x) => (float[1, N, 2] z) <float[2, 2] w = {1, 2, 3, 4}, float[1, N, 2] y>
+    { [layer] y = MatMul (x, w)  [end] z = Relu (y) }"""
+    x = np.random.default_rng(0).normal(size=(1, 500_000, 2)).astype(np.float32)
+    x[0, 0, 0] = 50
+    graph = Quantized(onnx.parser.parse_model(text), [{"x": x}], method).only(["layer"]).graph
+    scale = next(
+        onnx.numpy_helper.to_array(weight)
+        for weight in graph.initializer
+        if weight.name == "x_scale"
+    )
+    assert (127 * scale > 49) == (method == "minmax")
+
+
+def test_thinning_keeps_every_nth_token_in_both_precisions():
+    text = """<ir_version: 10, opset_import: ["": 19]>
+    graph (float[batch, N, 2] x) => (float[batch, tokens, 2] keys0) { [n] keys0 = Neg (x) }"""
+    model, x = onnx.parser.parse_model(text), np.arange(16, dtype=np.float32).reshape(1, 8, 2)
+    for graph in (tokens.thinned(model, 3), to_half(tokens.thinned(model, 3), set())):
+        assert np.array_equal(ReferenceEvaluator(graph).run(None, {"x": x})[0], -x[:, ::3])
+
+
+def test_held_out_pairs_share_no_picture_with_the_others(tmp_path):
+    halves = split_pairs(
+        write_pictures(tmp_path / "a", 5), write_pictures(tmp_path / "b", 2, seed=9), 16, 32
+    )
+    fitting, held_out = (
+        {picture.tobytes() for pair in half for picture in pair} for half in halves
+    )
+    assert (len(fitting), len(held_out)) == (4, 3) and not fitting & held_out
+
+
+def test_the_search_leaves_in_float_the_layers_that_hurt(tmp_path, monkeypatch):
+    errors = {"a": 1, "hurts": 500, "b": 2, "c": 3}
+    layers = [SimpleNamespace(name=name, op_type="Conv") for name in errors]
+    monkeypatch.setattr(search, "Quantized", lambda *_: SimpleNamespace(layers=layers, only=list))
+    pairs = [Pair(patterns(1, 8, 8), patterns(1, 8, 8))]
+    finder = search.Search(Bundle.open(shipped.DEFAULT_BUNDLE), pairs, 35, tmp_path)
+    finder.psnr = lambda *_, content: 50 - 10 * np.log10(sum(map(errors.get, content)))
+    assert finder.quantize("minmax", time_here=False) == (["a", "b", "c"], 4)
