@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,8 +64,9 @@ def read_ratings(path: Path) -> list[Rating]:
         content, style, output, rating = (cells.get(column, "") for column in COLUMNS)
         if rating.lower() in ("", "rating"):
             continue
-        picture = path.parent / output.replace("\\", "/")
-        if not picture.is_file():
+        # macOS and Linux compose accents differently.
+        names = (unicodedata.normalize(form, output.replace("\\", "/")) for form in ("NFC", "NFD"))
+        if not (picture := next(filter(Path.is_file, map(path.parent.joinpath, names)), None)):
             raise StylepressError(f"{where}: there is no picture {output!r}; fix or delete the row")
         ratings.append(Rating(content, style, picture, parse_rating(rating, where)))
     return ratings

@@ -171,17 +171,14 @@ class Stylizer:
         photo = picture if picture.mode == "RGB" else picture.convert("RGB")
         # Whatever colours hide under transparent pixels must not reach the painting.
         canvas = resized(on_white(picture), canvas_size)
-        steadied, context = (steadier(canvas), steadier.context) if steadier else (canvas, None)
-        paintings, contexts = zip(
-            *(
-                paint_canvas(self.backend, steadied, layer.style.tensors, context, CONTEXT_MEMORY)
-                for layer in look.painting_layers
-            ),
-            strict=True,
-        )
-        if steadier:
-            steadier.context = contexts[0]
-        result = finish(photo, canvas, paintings, look)
+        steadier = steadier or Steadier()  # A first frame passes through it unchanged.
+        steadied, paintings = steadier.steady_frame(canvas), []
+        for layer in look.painting_layers:
+            painting, context = paint_canvas(
+                self.backend, steadied, layer.style.tensors, steadier.context, CONTEXT_MEMORY
+            )
+            paintings.append(painting)
+        result = finish(photo, canvas, steadier.steady_paintings(paintings, context), look)
         if picture.mode == "RGBA":
             result.putalpha(picture.getchannel("A"))
         return result

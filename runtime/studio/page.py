@@ -14,13 +14,16 @@ from runtime import Stylizer
 from runtime.studio.api import MAX_QUEUE
 from runtime.studio.easel import Easel
 
-OWN = "your painting"
+FIRST, OWN = "starry-night", "your painting"
 HOUR = 3600
 # System fonts: the themes' own come from Google.
 THEME = gr.themes.Default(
     primary_hue="indigo", font=["system-ui", "sans-serif"], font_mono=["monospace"]
 )
-CSS = "#finished { display: none }"
+CSS = """
+#finished, #photo .icon-wrap, #painting .icon-wrap { display: none }
+#rating label { padding-inline: 7px }
+"""
 SAVE_FILE = """file => {
     const link = document.createElement("a");
     Object.assign(link, {href: file.url, download: file.orig_name}).click();
@@ -29,7 +32,7 @@ SAVE_FILE = """file => {
 
 def upload_box(label: str, name: str) -> gr.File:
     """Gradio would download any URL that a client names in place of a file."""
-    box = gr.File(label=label, height=130, min_width=140, elem_id=name)
+    box = gr.File(label=label, height=110, min_width=260, elem_id=name)
     fetch = box.async_move_resource_to_block_cache
 
     async def local_only(url_or_file_path: Any) -> str | None:
@@ -59,6 +62,7 @@ def explained(*uploads: str | None) -> Iterator[None]:
 def build_page(stylizer: Stylizer, ratings: Path, scratch: Path) -> gr.Blocks:
     built_in = stylizer.built_in_styles()
     names = [*built_in, OWN]
+    first = FIRST if FIRST in built_in else OWN
 
     def paint(
         easel: Easel, photo: str | None, name: str, strength: float, brush: float, keep: bool
@@ -78,7 +82,7 @@ def build_page(stylizer: Stylizer, ratings: Path, scratch: Path) -> gr.Blocks:
         easel.own_style = None
         with explained(painting):
             easel.own_style = stylizer.encode_style(painting) if painting else None
-        return OWN if painting else names[0]
+        return OWN if painting else first
 
     def require_result(easel: Easel) -> None:
         if not easel.shown:
@@ -102,32 +106,32 @@ def build_page(stylizer: Stylizer, ratings: Path, scratch: Path) -> gr.Blocks:
         easel = gr.State(None, delete_callback=lambda easel: easel and easel.clear())
         gr.Markdown("# Stylepress")
         with gr.Row():
+            photo = upload_box("Photo", "photo")
+            painting = upload_box("Your painting (optional)", "painting")
+        with gr.Row():
             with gr.Column(scale=2):
-                with gr.Row():
-                    photo = upload_box("Photo", "photo")
-                    painting = upload_box("Painting", "painting")
-                style = gr.Radio(names, value=names[0], label="Style")
-                strength = gr.Slider(0, 1, 1, step=0.05, label="Strength")
-                brush = gr.Slider(1, 4, 1, step=0.25, label="Brush size")
-                keep = gr.Checkbox(label="Keep the photo's colours")
-            with gr.Column(scale=4):
                 result = gr.ImageSlider(
                     label="Before and after",
                     interactive=False,
                     slider_position=25,
-                    max_height=640,
+                    max_height=600,
                     buttons=["fullscreen"],
                     elem_id="result",
                 )
-                credit = gr.Markdown()
                 stars = gr.Radio(
                     list(range(LOWEST, HIGHEST + 1)),
                     label=f"Rate this result, {HIGHEST} is best",
                     elem_id="rating",
                 )
+            with gr.Column(scale=1):
+                style = gr.Radio(names, value=first, label="Style")
+                credit = gr.Markdown()
+                strength = gr.Slider(0, 1, 1, step=0.05, label="Strength")
+                brush = gr.Slider(1, 4, 1, step=0.25, label="Brush size")
+                keep = gr.Checkbox(label="Keep the photo's colours")
                 save = gr.Button("Download at full size", variant="primary")
                 finished = gr.File(elem_id="finished", interactive=False)
-                gr.Markdown(f"<small>{stylizer}</small>")
+        gr.Markdown(f"<small>{stylizer}</small>")
 
         private: dict[str, Any] = {"api_visibility": "private"}
         repaint: dict[str, Any] = private | {

@@ -40,7 +40,7 @@ def clicks(studio):
             page.locator("#photo input[type=file]").set_input_files(studio.folder / "photo.jpg")
             page.get_by_text("public domain").wait_for()
             times = []
-            for name in reversed(shipped.styles()):
+            for name in shipped.styles():
                 time.sleep(0.5)
                 times.append(page.evaluate(CLICK_TO_PICTURE, name))
             print(

@@ -102,11 +102,11 @@ def clip(folder, source):
             if last is not None:
                 # Still: the source moves by two grey levels at most.
                 moved, painted = np.abs(pair - last)
-                changes.append(painted[moved <= 2].mean())
+                changes.append((painted[moved <= 2].sum(), (moved <= 2).sum()))
             last = pair
     print(
         f"{Path(source).name}: {(len(changes) + 1) / seconds:.0f} frames/s, {megabytes:.0f} MB; "
-        f"still pixels move {np.mean(changes):.2f} grey levels a frame"
+        f"still pixels move {np.divide(*np.sum(changes, 0)):.2f} grey levels a frame"
     )
 
 

@@ -185,3 +185,9 @@ def test_a_truncated_clip_is_refused_and_leaves_nothing(stylizer, tmp_path, name
     with pytest.raises(StylepressError, match="is damaged"):
         stylizer.stylize_video(source, tmp_path / "out.mp4", "gold")
     assert files_in(tmp_path) == [name]
+
+
+def test_a_fade_leaves_no_picture_behind(stylizer):
+    frames = [(SCENE * level).astype(np.uint8) for level in [*np.linspace(1, 0, 16), *[0] * 4]]
+    first, *_, last = stylizer.stylize_frames(frames, "great-wave")
+    assert last.std((0, 1)).max() < first.std((0, 1)).max() / 5
