@@ -13,6 +13,8 @@ CELL = 4
 NOISE, MOTION = 4, 10
 # A mean difference above this is a new scene.
 CUT = 25
+# Brightness that changes by more than this share in a frame is a fade, which the paint must follow.
+FADE = 0.12
 # The share of a new frame that still regions take in, so that nothing lingers.
 LEAK = 0.1
 CONTEXT_MEMORY = 0.9
@@ -36,7 +38,6 @@ class Steadier:
         self.context: Context = None
         self.paintings: Sequence[Image.Image] = ()
         self.live = Image.new("L", (1, 1))
-        self.slew = 1
 
     def steady_frame(self, frame: Image.Image) -> Image.Image:
         held = self.frame
@@ -48,8 +49,8 @@ class Steadier:
         gain = float(np.median(now / before))
         held = held.point([min(255, round(gain * value)) for value in range(256)] * 3)
         self.context = None if self.context is None else np.float32(gain) * self.context
-        # But a fade must not be left behind.
-        self.slew = 1 + int(abs(gain - 1) * before.mean())
+        if abs(gain - 1) > FADE:
+            self.paintings = ()
 
         moving = change(frame, held).point(MOVING).filter(ImageFilter.MaxFilter(3))
         near = moving.filter(ImageFilter.BoxBlur(WAKE)).point(NEAR_MOTION)
@@ -71,7 +72,7 @@ class Steadier:
         return paintings
 
     def approach(self, held: Image.Image, new: Image.Image) -> Image.Image:
-        step = [min(self.slew, int(2 * LEAK * gap)) for gap in range(256)] * 3
+        step = [int(gap > NOISE) for gap in range(256)] * 3
         up, down = (ImageChops.subtract(a, b).point(step) for a, b in ((new, held), (held, new)))
         return Image.composite(new, ImageChops.subtract(ImageChops.add(held, up), down), self.live)
 

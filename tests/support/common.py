@@ -45,6 +45,11 @@ def difference(a, b):
     return np.abs(np.asarray(a, float) - np.asarray(b, float)).mean()
 
 
+def warmth(pictures):
+    """Red minus blue, in grey levels."""
+    return np.array([np.asarray(picture, float).mean((0, 1)) @ [1, 0, -1] for picture in pictures])
+
+
 def write_pictures(folder, count, size=(64, 48), seed=0, suffix=".png"):
     folder.mkdir(parents=True, exist_ok=True)
     for index in range(count):

@@ -10,6 +10,7 @@ from core.models.pixels import from_pixels, to_pictures
 from core.patterns import patterns
 from core.ratings import append_rating
 from core.training.agent import Agent
+from tests.support.common import warmth
 
 
 def test_the_agent_finds_the_weights_that_the_score_rewards():
@@ -19,10 +20,6 @@ def test_the_agent_finds_the_weights_that_the_score_rewards():
         score -= 1 + np.log(weights["texture"] / weights["content"])
         agent.observe(score, generator)
     assert agent.policy[0] < -0.6 and agent.policy[1] > 0.6 and weights["colour"] == 1
-
-
-def warmth(pictures):
-    return np.array([np.asarray(picture, float).mean((0, 1)) @ [1, 0, -1] for picture in pictures])
 
 
 @torch.no_grad()
