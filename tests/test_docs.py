@@ -26,9 +26,7 @@ RUN_ELSEWHERE = (
     "make test",
     "make demo",
     "curl ",
-    "torchrun ",
     "python -m runtime.bench",
-    "python docs/examples/",
 )
 # The long commands, cut short.
 SHORTER = {
@@ -49,6 +47,9 @@ def desk(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(perceptual, "pretrained", small_vgg)
     monkeypatch.setattr(measures, "pretrained", untrained)
+    # The slowest step of export and calibration, which `make demo` and the parity suite do run.
+    for module in ("export.audit", "export.bundling"):
+        monkeypatch.setattr(f"{module}.audit", lambda *_: {"style": set(), "content": set()})
     for seed, name in enumerate(["photo.jpg", "painting.jpg", "sky.png"]):
         Image.fromarray(pattern(64, 48, seed)).save(name)
     Image.open("photo.jpg").save(
@@ -65,7 +66,7 @@ def desk(tmp_path, monkeypatch):
 
 
 def execute(line, desk):
-    words = shlex.split(line, comments=True)
+    words = shlex.split(line.replace("torchrun --nproc-per-node 2", "python"), comments=True)
     if words[:2] == ["pip", "install"]:
         # `make test` and the installation test do the installing.
         setup = configparser.ConfigParser()
