@@ -39,18 +39,21 @@ class Steadier:
         self.paintings: Sequence[Image.Image] = ()
         self.live = Image.new("L", (1, 1))
 
+    def restart(self, frame: Image.Image) -> Image.Image:
+        self.frame, self.context, self.paintings = frame, None, ()
+        return frame
+
     def steady_frame(self, frame: Image.Image) -> Image.Image:
         held = self.frame
-        if held is None or held.size != frame.size or mean(change(frame, held)) > CUT:
-            self.frame, self.context, self.paintings = frame, None, ()
-            return frame
+        if held is None or held.size != frame.size:
+            return self.restart(frame)
         # A camera that adjusts its exposure moves nothing.
         now, before = (np.asarray(x.reduce(4 * CELL), np.float32) + 1 for x in (frame, held))
         gain = float(np.median(now / before))
+        if abs(gain - 1) > FADE or mean(change(frame, held)) > CUT:
+            return self.restart(frame)
         held = held.point([min(255, round(gain * value)) for value in range(256)] * 3)
         self.context = None if self.context is None else np.float32(gain) * self.context
-        if abs(gain - 1) > FADE:
-            self.paintings = ()
 
         moving = change(frame, held).point(MOVING).filter(ImageFilter.MaxFilter(3))
         near = moving.filter(ImageFilter.BoxBlur(WAKE)).point(NEAR_MOTION)

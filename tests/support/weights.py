@@ -27,7 +27,7 @@ def lively(preset, **changes):
     outputs = []
     with last.register_forward_hook(lambda *hooked: outputs.append(hooked[-1])):
         model(torch.rand(1, 3, 64, 64), torch.rand(1, 3, 64, 64))
-    centre, spread = (0, 1) if model.config.modulated else (0.5, 0.15)
+    centre, spread = (0, 1) if model.config.modulated else (0.5, 0.08)
     scale = spread / outputs[0].std((0, 2, 3))
     last.weight *= scale[:, None, None, None]
     last.bias.copy_(centre + (last.bias - outputs[0].mean((0, 2, 3))) * scale)
