@@ -19,14 +19,14 @@ FADE = 0.12
 LEAK = 0.1
 CONTEXT_MEMORY = 0.9
 # In cells. A thing changes the paint around it too, and held paint there would trail behind it.
-WAKE = 5
+WAKE = 3
 
 
 def ramp(low: float, high: float, start: float = 0) -> list[int]:
     return [round(255 * float(np.interp(value, (low, high), (start, 1)))) for value in range(256)]
 
 
-MOVING, LEAKY, NEAR_MOTION = ramp(NOISE, MOTION), ramp(0, 255, LEAK), ramp(12, 60)
+MOVING, LEAKY, NEAR_MOTION = ramp(NOISE, MOTION), ramp(0, 255, LEAK), ramp(30, 120)
 
 
 class Steadier:
@@ -75,7 +75,7 @@ class Steadier:
         return paintings
 
     def approach(self, held: Image.Image, new: Image.Image) -> Image.Image:
-        step = [int(gap > NOISE) for gap in range(256)] * 3
+        step = [int(gap > MOTION) for gap in range(256)] * 3
         up, down = (ImageChops.subtract(a, b).point(step) for a, b in ((new, held), (held, new)))
         return Image.composite(new, ImageChops.subtract(ImageChops.add(held, up), down), self.live)
 

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import uuid
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock
@@ -14,7 +14,7 @@ from core.files import write_atomically
 from core.images import encode_picture, read_picture, resized, write_picture
 from core.ratings import append_rating
 from runtime import Style, Stylizer
-from runtime.controls import Look
+from runtime.controls import LARGE_PICTURE_CANVAS, Look
 from runtime.styles import SUFFIX
 
 # A browser may still be fetching one of the last few.
@@ -34,6 +34,8 @@ class Easel:
         self.source: Path | None = None
         self.photo: Image.Image | None = None
         self.before = ""
+        # What gives the download the strokes that the preview showed.
+        self.brush_factor = 1.0
         self.own_style: Style | None = None
         self.shown: Shown | None = None
         self.previews: deque[Path] = deque()
@@ -42,12 +44,12 @@ class Easel:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def set_photo(self, stylizer: Stylizer, source: Path, look: Look) -> None:
-        """Previews are painted at the size that the download will be, so their strokes match."""
-        photo = read_picture(source)
+        """Previews have a bounded size, which keeps them quick."""
+        photo, plain = read_picture(source), Look(look.layers)
         self.clear()
-        self.photo = resized(
-            photo, Look(look.layers).canvas_size(photo.size, stylizer.bundle.manifest.max_pixels)
-        )
+        limit = stylizer.bundle.manifest.max_pixels
+        self.photo = resized(photo, plain.canvas_size(photo.size, min(limit, LARGE_PICTURE_CANVAS)))
+        self.brush_factor = plain.canvas_size(photo.size, limit)[0] / self.photo.width
         self.source, self.before = source, str(self.publish(self.photo))
 
     def publish(self, picture: Image.Image, name: str = "preview") -> Path:
@@ -68,9 +70,8 @@ class Easel:
 
     def full_size(self, stylizer: Stylizer) -> Path:
         assert self.source and self.shown
-        return self.publish(
-            stylizer.stylize(self.source, self.shown.look), f"{self.source.stem[:80]}-painted"
-        )
+        look = replace(self.shown.look, brush_size=self.shown.look.brush_size * self.brush_factor)
+        return self.publish(stylizer.stylize(self.source, look), f"{self.source.stem[:80]}-painted")
 
     def rate(self, ratings: Path, stars: int) -> None:
         """The pictures are on disk before the row that names them."""

@@ -190,3 +190,19 @@ def test_a_url_in_place_of_an_upload_is_not_fetched(studio):
     httpx.post(f"{studio.url}/gradio_api/queue/join", json=request).raise_for_status()
     reply = httpx.get(f"{studio.url}/gradio_api/queue/data?session_hash=s", timeout=60)
     assert "the studio reaches no other host" in reply.text
+
+
+def test_the_download_has_the_previews_strokes(stylizer, tmp_path):
+    Image.fromarray(pattern(1920, 1080)).save(tmp_path / "frame.bmp")
+    easel, look = Easel(tmp_path), stylizer.look("great-wave")
+    easel.set_photo(stylizer, tmp_path / "frame.bmp", look)
+    preview, full = (
+        Image.open(easel.preview(stylizer, look)[1]),
+        Image.open(easel.full_size(stylizer)),
+    )
+    assert preview.width < full.width == 1920
+    other = stylizer.stylize(tmp_path / "frame.bmp", look)
+    assert (
+        difference(full.resize(preview.size), preview)
+        < difference(other.resize(preview.size), preview) / 2
+    )
