@@ -45,7 +45,7 @@ def main(arguments: list[str] | None = None) -> None:
     )
     add("--min-psnr", type=float, default=35, metavar="DB", help="of the worst held-out pair")
     add("--pairs", type=cli.positive, default=16, help="to calibrate on, and as many to judge by")
-    add("--size", type=cli.positive, default=384, help="of the pictures, at most 512")
+    add("--size", type=cli.positive, default=512, help="of the pictures, at most 512")
     add("--for-gpu", action="store_true", help="keep INT8 layers that are no faster on this CPU")
     args = parser.parse_args(arguments)
     source = Bundle.open(args.bundle)
@@ -72,7 +72,7 @@ def calibrate(source: Bundle, folder: Path, pairs: list[Pair], args: Namespace) 
     with TemporaryDirectory() as scratch:
         search = Search(source, pairs, args.min_psnr, Path(scratch))
         overflowing = audit(search.graphs, source.manifest.is_local)
-        step = search.thin_tokens()
+        step = search.reduce_tokens()
         layers, candidates = search.quantize(args.method, time_here=not args.for_gpu)
     if step == 1 and not layers:
         raise StylepressError(

@@ -4,6 +4,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -11,25 +12,26 @@ import onnx
 from tqdm import tqdm
 
 from calib import tokens
-from calib.int8 import OPERATORS, Quantized
+from calib.int8 import Quantized, heavy_layers
 from calib.samples import Pair
-from core.bundle import CONTENT, PAINTED, ROLES, STYLE, Bundle, graph_file
+from core.bundle import CONTENT, ROLES, STYLE, Bundle, graph_file
 from core.fidelity import compare
 from core.images import Pixels
 from runtime.backends import open_backend
-from runtime.backends.base import Backend
+from runtime.backends.base import Arrays, Backend
+from runtime.costs import layer_costs
 
 # Each layer's own error is ranked on this many pairs.
 RANKING_PAIRS = 2
 # The search aims this far above the gate, which it meets on other pictures.
 MARGIN_DB = 1.5
-# Thinning may use up a quarter of the squared error that the gate allows.
+# Token reduction may use up a quarter of the squared error that the gate allows.
 TOKEN_MARGIN_DB = 6
-TIMING_ROUNDS = 7
+TIMING_SECONDS, MIN_TIMING_ROUNDS = 1, 4
 
 
 def paint_all(backend: Backend, pairs: Sequence[Pair]) -> list[Pixels]:
-    return [backend.paint(pair.content, backend.encode(pair.style))[PAINTED][0] for pair in pairs]
+    return [backend.stylize(*pair)[0] for pair in pairs]
 
 
 def worst_psnr(found: Sequence[Pixels], wanted: Sequence[Pixels]) -> float:
@@ -38,13 +40,14 @@ def worst_psnr(found: Sequence[Pixels], wanted: Sequence[Pixels]) -> float:
 
 def best_seconds(backends: Sequence[Backend], pair: Pair) -> list[float]:
     """Taking turns, so that a busy moment hits all alike."""
-    codes, times = [backend.encode(pair.style) for backend in backends], []
-    for _ in range(TIMING_ROUNDS):
+    codes = [backend.encode(pair.style) for backend in backends]
+    times: list[float] = []
+    while len(times) < MIN_TIMING_ROUNDS * len(backends) or sum(times) < TIMING_SECONDS:
         for backend, code in zip(backends, codes, strict=True):
             start = time.perf_counter()
             backend.paint(pair.content, code)
             times.append(time.perf_counter() - start)
-    return list(np.reshape(times, (TIMING_ROUNDS, -1)).min(0))
+    return list(np.reshape(times, (-1, len(backends))).min(0))
 
 
 class Search:
@@ -65,10 +68,11 @@ class Search:
     def psnr(self, count: int | None = None, **changed: onnx.ModelProto) -> float:
         return worst_psnr(paint_all(self.backend(**changed), self.pairs[:count]), self.wanted)
 
-    def thin_tokens(self) -> int:
-        """Keep as few style tokens as will do. Returns the step between those kept."""
-        for step in tokens.STEPS if tokens.token_outputs(self.graphs[STYLE]) else ():
-            graph = tokens.thinned(self.graphs[STYLE], step)
+    def reduce_tokens(self) -> int:
+        """Keep as few style tokens as will do. Returns how many each one stands for."""
+        steps = tokens.STEPS if tokens.token_outputs(self.graphs[STYLE]) else ()
+        for step, merge in product(steps, (True, False)):
+            graph = tokens.reduced(self.graphs[STYLE], step, merge)
             if self.psnr(style=graph) >= self.gate + TOKEN_MARGIN_DB:
                 self.graphs[STYLE] = graph
                 return step
@@ -77,16 +81,15 @@ class Search:
     def quantize(self, method: str, time_here: bool) -> tuple[list[str], int]:
         """Returns the layers made INT8, and how many there were to choose from."""
         backend = self.backend()
-        samples = (backend.inputs(pair.content, backend.encode(pair.style)) for pair in self.pairs)
-        quantized = Quantized(self.graphs[CONTENT], samples, method)
-        kinds = {layer.name: layer.op_type for layer in quantized.layers}
-        chosen = list(kinds)
-        # By kind of layer: one layer's gain is lost in the noise of a timing.
-        for kind in OPERATORS if time_here else ():
-            without = [name for name in chosen if kinds[name] != kind]
-            rivals = [self.backend(content=quantized.only(layers)) for layers in (chosen, without)]
-            with_kind, without_kind = best_seconds(rivals, self.pairs[0])
-            chosen = chosen if with_kind < without_kind else without
+
+        def inputs(pair: Pair) -> Arrays:
+            return backend.inputs(pair.content, backend.encode(pair.style))
+
+        costs = layer_costs(self.trial, inputs(self.pairs[0]))
+        groups = heavy_layers(self.graphs[CONTENT], {k: cost.flops for k, cost in costs.items()})
+        candidates = [name for group in groups for name in group]
+        quantized = Quantized(self.graphs[CONTENT], candidates, map(inputs, self.pairs), method)
+        chosen = self.faster_in_int8(quantized, groups) if time_here else list(candidates)
 
         def fails(count: int) -> bool:
             return self.psnr(content=quantized.only(chosen[:count])) < self.gate + MARGIN_DB
@@ -99,4 +102,16 @@ class Search:
             chosen.sort(key=lambda name: -alone[name])
             chosen = chosen[: bisect_left(range(1, len(chosen)), True, key=fails)]
         self.graphs[CONTENT] = quantized.only(chosen)
-        return chosen, len(kinds)
+        return chosen, len(candidates)
+
+    def faster_in_int8(self, quantized: Quantized, groups: list[list[str]]) -> list[str]:
+        """Each group is timed among the others, since rounding is cheap only beside its like."""
+        chosen = [name for group in groups for name in group]
+        best = self.backend(content=quantized.only(chosen))
+        for group in tqdm(groups, desc="timing", unit="group", leave=False, disable=None):
+            without = [name for name in chosen if name not in group]
+            rival = self.backend(content=quantized.only(without))
+            with_group, without_group = best_seconds([best, rival], self.pairs[0])
+            if without_group <= with_group:
+                chosen, best = without, rival
+        return chosen

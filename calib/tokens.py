@@ -1,13 +1,13 @@
 """Style-token reduction. At paper size, cross-attention to thousands of them takes longest."""
 
 import copy
+from itertools import pairwise
 
-import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
-# Every nth token is kept. Odd steps pick along diagonals, not columns, of a 64-token row.
-STEPS = (7, 5, 3, 2)
+# Odd steps pick along diagonals, not columns, of a 64-token row.
+STEPS = (15, 7, 5, 3, 2)
 
 
 def token_outputs(style_graph: onnx.ModelProto) -> list[str]:
@@ -19,20 +19,28 @@ def token_outputs(style_graph: onnx.ModelProto) -> list[str]:
     ]
 
 
-def thinned(style_graph: onnx.ModelProto, step: int) -> onnx.ModelProto:
+def reduced(style_graph: onnx.ModelProto, step: int, merge: bool) -> onnx.ModelProto:
+    """One token for each `step` neighbours: with `merge` their mean, or else the first of them.
+
+    Means suit attention that is spread wide, and picks suit attention that seeks single tokens.
+    """
     model = copy.deepcopy(style_graph)
     graph, names = model.graph, token_outputs(style_graph)
-    bounds = {"thin_start": 0, "thin_end": 2**31 - 1, "thin_axis": 1, "thin_step": step}
-    graph.initializer.extend(
-        numpy_helper.from_array(np.array([value]), name) for name, value in bounds.items()
-    )
     for node in graph.node:
-        node.output[:] = [f"{name}_all" if name in names else name for name in node.output]
+        for ends in (node.input, node.output):
+            ends[:] = [f"{name}_all" if name in names else name for name in ends]
+    window = {"kernel_shape": [step], "auto_pad": "SAME_UPPER"} if merge else {"kernel_shape": [1]}
+    swap = {"perm": [0, 2, 1]}
     for name in names:
-        graph.value_info.append(
-            helper.make_tensor_value_info(f"{name}_all", onnx.TensorProto.FLOAT, None)
+        chain = [f"{name}_all", f"{name}_by_channel", f"{name}_pooled", name]
+        steps = (
+            ("Transpose", swap),
+            ("AveragePool", window | {"strides": [step]}),
+            ("Transpose", swap),
         )
-        graph.node.append(
-            helper.make_node("Slice", [f"{name}_all", *bounds], [name], f"thin_{name}")
-        )
+        for (source, target), (operator, options) in zip(pairwise(chain), steps, strict=True):
+            graph.node.append(helper.make_node(operator, [source], [target], target, **options))  # type: ignore[arg-type]
+            graph.value_info.append(
+                helper.make_tensor_value_info(source, onnx.TensorProto.FLOAT, None)
+            )
     return model

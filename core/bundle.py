@@ -47,7 +47,7 @@ class Calibration:
     method: str
     int8_layers: int
     candidate_layers: int
-    # One style token in this many is kept.
+    # This many style tokens become one.
     token_step: int
     # What any runner must reach against eager, in place of the float bundle's limits.
     min_psnr: float

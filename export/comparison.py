@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from core.bundle import PAINTED, Bundle
+from core.bundle import Bundle
 from core.cli import table
 from core.fidelity import Fidelity, compare
 from core.images import Pixels, Size
@@ -97,9 +97,7 @@ def measure(backend: Backend, expected: Expectation) -> Result:
     # An engine may take smaller batches than the case has.
     step = backend.max_batch or expected.case.batch
     painted = [
-        backend.paint(expected.content[i : i + step], backend.encode(expected.style[i : i + step]))[
-            PAINTED
-        ]
+        backend.stylize(expected.content[i : i + step], expected.style[i : i + step])
         for i in range(0, expected.case.batch, step)
     ]
     fidelity = compare(np.concatenate(painted), expected.painted)

@@ -65,8 +65,20 @@ def trace(model: Styler) -> dict[str, onnx.ModelProto]:
         CONTENT: export(ContentGraph(model), inputs, axes, output_axes),
     }
     for graph in graphs.values():
+        untie_biases(graph.graph)
         complete_attention(graph, model.config.heads, model.config.width // model.config.heads)
     return graphs
+
+
+def untie_biases(graph: onnx.GraphProto) -> None:
+    """OpenVINO fuses a bias, and the ReLU after it, only into a convolution that has it alone."""
+    biases, seen = {weight.name: weight for weight in graph.initializer}, set()
+    for node in graph.node:
+        if node.op_type == "Conv" and len(node.input) == 3:
+            if (name := node.input[2]) in seen:
+                graph.initializer.append(biases[name])
+                node.input[2] = graph.initializer[-1].name = f"{node.name}_bias"
+            seen.add(name)
 
 
 Axes = dict[str, dict[int, str]]

@@ -33,10 +33,10 @@ class PyramidStyler(Styler):
 
     def paint(self, content: Tensor, code: StyleCode, context: Tensor | None) -> Tensor:
         *skips, grid = self.embed(content)
-        tokens = to_tokens(grid)
-        position = None if self.position is None else to_tokens(self.position(grid))
+        position = None if self.position is None else self.position(grid)
         if not self.config.stytr2_wiring:
-            tokens, position = with_position(tokens, position), None
+            grid, position = with_position(grid, position), None
+        tokens, position = to_tokens(grid), None if position is None else to_tokens(position)
         context_tokens = None if context is None else to_tokens(self.embed(context)[-1])
         tokens = self.content_encoder(tokens, position, context_tokens)
         tokens = self.decoder(tokens, code, position)

@@ -42,9 +42,8 @@ class Styler(nn.Module, ABC):
         if context is not None:
             content, context = standardise(content, context), standardise(context, context)
         image = self.paint(pad_to_multiple(content, self.config.stride), code, context)
-        if self.palette is not None:
-            image = colourise(image, code["palette"])
-        return image.narrow(2, 0, height).narrow(3, 0, width)
+        image = image.narrow(2, 0, height).narrow(3, 0, width)
+        return image if self.palette is None else colourise(image, code["palette"])
 
     def style_tokens(self, grid: Tensor) -> Tensor:
         cells = self.config.style_grid

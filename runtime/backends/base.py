@@ -95,6 +95,11 @@ class Backend(ABC):
         """Paint [B, H, W, 3]. A local model gives `weight` to `context` and the rest to its own."""
         return self.run(CONTENT, self.inputs(contents, code, context, weight))
 
+    def stylize(self, contents: Pixels, styles: Pixels) -> Pixels:
+        """Both graphs in turn."""
+        painted: Pixels = self.paint(contents, self.encode(styles))[PAINTED]
+        return painted
+
     def inputs(
         self, contents: Pixels, code: Arrays, context: NDArray[Any] | None = None, weight: float = 1
     ) -> Arrays:
@@ -110,7 +115,7 @@ class Backend(ABC):
     def check(self, remedy: str) -> None:
         """Reproduce the bundle's stored eager output. Miscompiled engines fail silently."""
         stored, _ = REFERENCE.read(self.bundle.verified(REFERENCE_FILE), "numpy")
-        painted = self.paint(stored[CONTENT], self.encode(stored[STYLE]))[PAINTED]
+        painted = self.stylize(stored[CONTENT], stored[STYLE])
         if (fidelity := compare(painted, stored[PAINTED])).psnr < self.min_psnr:
             raise StylepressError(
                 f"{self} does not reproduce the bundle's reference picture ({fidelity}); {remedy}"

@@ -21,7 +21,7 @@ class OpenVino(Backend):
         )
         self.caveat = " weights, fp32 arithmetic" if precision == "fp16" else ""
 
-    def load(self, role: str) -> Runner:
+    def compile(self, role: str, **more_options: object) -> ov.CompiledModel:
         graph = self.bundle.verified(
             graph_file(role, "fp16" if self.precision == "fp16" else "fp32")
         )
@@ -35,7 +35,10 @@ class OpenVino(Backend):
             # Pinned threads would fight the codecs' threads, and other processes, for their cores.
             "ENABLE_CPU_PINNING": False,
         }
-        request = self.core.compile_model(model, "CPU", options).create_infer_request()
+        return self.core.compile_model(model, "CPU", options | more_options)
+
+    def load(self, role: str) -> Runner:
+        request = self.compile(role).create_infer_request()
         names = list(self.bundle.manifest.tensors[role]["outputs"])
 
         def run_one(inputs: Arrays) -> Arrays:

@@ -2,8 +2,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import onnx
+import openvino as ov
 import pytest
-from onnx.reference import ReferenceEvaluator
+from onnxruntime import InferenceSession
 
 from calib import quantize, search, tokens
 from calib.int8 import METHODS, Quantized
@@ -14,9 +15,11 @@ from core.errors import StylepressError
 from core.fidelity import compare
 from core.patterns import pattern, patterns
 from export import engine
+from export.bundling import write_bundle
 from export.half import to_half
 from runtime import Stylizer
 from tests.support.common import call, write_pictures
+from tests.support.weights import lively
 
 
 @pytest.fixture
@@ -28,8 +31,8 @@ def calibrate(tmp_path, monkeypatch):
         "--art",
         write_pictures(tmp_path / "art", 8, seed=9),
     )
-    return lambda *more: call(
-        quantize.main, shipped.DEFAULT_BUNDLE, *folders, "-o", tmp_path / "out", "--size", 64, *more
+    return lambda *more, source=shipped.DEFAULT_BUNDLE: call(
+        quantize.main, source, *folders, "-o", tmp_path / "out", "--size", 64, *more
     )
 
 
@@ -48,6 +51,9 @@ def test_one_calibrated_graph_runs_on_each_cpu_backend_and_compiles_for_sm75(
         for node in nodes
     )
     assert {weights[node.input[1]].ndim for node in nodes if node.input[0] in weights} == {1}
+    rounded = {node.output[0] for node in nodes}
+    kinds = {node.op_type for node in graph.node if rounded.issuperset(node.input[:2])}
+    assert kinds >= {"Conv", "ConvTranspose", "MatMul"}
 
     frame, style = pattern(80, 60), pattern(64, 64, 1)
     for backend in ("openvino", "onnxruntime"):
@@ -84,7 +90,10 @@ def test_only_the_histogram_methods_ignore_an_outlier(method):
     { [layer] y = MatMul (x, w)  [end] z = Relu (y) }"""
     x = np.random.default_rng(0).normal(size=(1, 500_000, 2)).astype(np.float32)
     x[0, 0, 0] = 50
-    graph = Quantized(onnx.parser.parse_model(text), [{"x": x}], method).only(["layer"]).graph
+    samples = [{"x": half} for half in np.split(x, 2, 1)]
+    graph = (
+        Quantized(onnx.parser.parse_model(text), ["layer"], samples, method).only(["layer"]).graph
+    )
     scale = next(
         onnx.numpy_helper.to_array(weight)
         for weight in graph.initializer
@@ -93,12 +102,32 @@ def test_only_the_histogram_methods_ignore_an_outlier(method):
     assert (127 * scale > 49) == (method == "minmax")
 
 
-def test_thinning_keeps_every_nth_token_in_both_precisions():
+@pytest.mark.parametrize(
+    ("count", "merge", "wanted"),
+    [(9, False, [0, 3, 6]), (9, True, [1, 4, 7]), (5, True, [1, 3.5]), (1, True, [0])],
+)
+def test_token_reduction_picks_or_merges_on_each_runner(count, merge, wanted):
     text = """<ir_version: 10, opset_import: ["": 19]>
-    graph (float[batch, N, 2] x) => (float[batch, tokens, 2] keys0) { [n] keys0 = Neg (x) }"""
-    model, x = onnx.parser.parse_model(text), np.arange(16, dtype=np.float32).reshape(1, 8, 2)
-    for graph in (tokens.thinned(model, 3), to_half(tokens.thinned(model, 3), set())):
-        assert np.array_equal(ReferenceEvaluator(graph).run(None, {"x": x})[0], -x[:, ::3])
+    graph (float[batch, N, 1] x) => (float[batch, tokens, 1] keys0) { [n] keys0 = Abs (x) }"""
+    model = tokens.reduced(onnx.parser.parse_model(text), 3, merge)
+    inputs, core = {"x": np.arange(count, dtype=np.float32).reshape(1, -1, 1)}, ov.Core()
+    for graph in (model.SerializeToString(), to_half(model, set()).SerializeToString()):
+        assert InferenceSession(graph).run(None, inputs)[0].ravel().tolist() == wanted
+        assert (
+            core.compile_model(core.read_model(graph), "CPU")(inputs)[0].ravel().tolist() == wanted
+        )
+
+
+def test_a_paper_size_model_sheds_style_tokens_and_still_compiles(calibrate, tmp_path):
+    small = {"width": 64, "heads": 2, "hidden": 64, "encoder_layers": 0, "decoder_layers": 1}
+    source = write_bundle(lively("pyramid", **small), tmp_path / "float.bundle").folder
+    calibrate("--for-gpu", "--pairs", 2, "--min-psnr", 20, source=source)
+    step = Bundle.open(tmp_path / "out").manifest.calibration.token_step
+    code = Stylizer(tmp_path / "out", device="cpu").encode_style(pattern(120, 56))
+    assert step > 1 and code.tensors["keys0"].shape[1] == -(-15 * 7 // step)
+    pytest.importorskip("tensorrt_rtx")
+    call(engine.main, tmp_path / "out")
+    assert Bundle.open(tmp_path / "out").manifest.engines
 
 
 def test_held_out_pairs_share_no_picture_with_the_others(tmp_path):
@@ -113,8 +142,8 @@ def test_held_out_pairs_share_no_picture_with_the_others(tmp_path):
 
 def test_the_search_leaves_in_float_the_layers_that_hurt(tmp_path, monkeypatch):
     errors = {"a": 1, "hurts": 500, "b": 2, "c": 3}
-    layers = [SimpleNamespace(name=name, op_type="Conv") for name in errors]
-    monkeypatch.setattr(search, "Quantized", lambda *_: SimpleNamespace(layers=layers, only=list))
+    monkeypatch.setattr(search, "heavy_layers", lambda *_: [list(errors)])
+    monkeypatch.setattr(search, "Quantized", lambda *_: SimpleNamespace(only=list))
     pairs = [Pair(patterns(1, 8, 8), patterns(1, 8, 8))]
     finder = search.Search(Bundle.open(shipped.DEFAULT_BUNDLE), pairs, 35, tmp_path)
     finder.psnr = lambda *_, content: 50 - 10 * np.log10(sum(map(errors.get, content)))
