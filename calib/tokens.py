@@ -39,7 +39,7 @@ def reduced(style_graph: onnx.ModelProto, step: int, merge: bool) -> onnx.ModelP
             ("Transpose", swap),
         )
         for (source, target), (operator, options) in zip(pairwise(chain), steps, strict=True):
-            graph.node.append(helper.make_node(operator, [source], [target], target, **options))  # type: ignore[arg-type]
+            graph.node.append(helper.make_node(operator, [source], [target], target, **options))
             graph.value_info.append(
                 helper.make_tensor_value_info(source, onnx.TensorProto.FLOAT, None)
             )

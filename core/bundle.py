@@ -21,6 +21,9 @@ STYLE, CONTENT, PAINTED = "style", "content", "painted"
 ROLES = (STYLE, CONTENT)
 CONTEXT, CONTEXT_WEIGHT, CONTEXT_USED = "context", "context_weight", "context_used"
 
+# The side of a token, in pixels.
+PATCH = 8
+
 Shape = list[int | str]
 
 

@@ -7,15 +7,12 @@ from typing import Any
 
 from tqdm import tqdm
 
-from core.bundle import CONTENT, Engines, Manifest
+from core.bundle import CONTENT, PATCH, Engines, Manifest
 from core.errors import StylepressError
 from core.files import write_atomically
 from runtime.backends.tensorrt import logger
 
 Profile = dict[str, list[list[int]]]
-
-# Pixels a token; `core.models` has the same figure, but building engines needs no torch.
-PATCH = 8
 
 
 def profile(manifest: Manifest, engines: Engines, role: str) -> Profile:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from core.models import Styler
-from core.models.convolutions import UpsamplingConv
+from core.models.convolutions import UpsamplingConv, convolve_phases
 from core.models.modulation import Modulate
 from core.models.transformer import MultiHead
 from export.attention import DOMAIN, OPERATOR
@@ -20,8 +20,9 @@ class FoldedUpsampling(nn.Module):
     beforehand: 4 multiplies for each output pixel in place of 9.
     """
 
-    def __init__(self, conv: nn.Conv2d) -> None:
+    def __init__(self, upsampling: UpsamplingConv) -> None:
         super().__init__()
+        conv = upsampling.conv
         taps = conv.weight.new_tensor([[0, 0, 1], [0, 1, 1], [1, 1, 0], [1, 0, 0]])
         self.weight = nn.Parameter((taps @ conv.weight @ taps.T).transpose(0, 1).contiguous())
         self.bias = conv.bias
@@ -32,23 +33,14 @@ class FoldedUpsampling(nn.Module):
 
 
 class ShuffledUpsampling(nn.Module):
-    """The same fold for very few outputs, where a transposed convolution leaves vector lanes idle.
+    """The same fold for very few outputs, with its weights worked out beforehand."""
 
-    One convolution at the small size gives all four phases, and a pixel shuffle interleaves them.
-    """
-
-    def __init__(self, conv: nn.Conv2d) -> None:
+    def __init__(self, upsampling: UpsamplingConv) -> None:
         super().__init__()
-        taps = conv.weight.new_tensor(
-            [[[1, 0, 0], [0, 1, 1], [0, 0, 0]], [[0, 0, 0], [1, 1, 0], [0, 0, 1]]]
-        )
-        weight = torch.einsum("pyk,oikl,qxl->opqiyx", taps, conv.weight, taps)
-        self.weight = nn.Parameter(weight.flatten(0, 2).contiguous())
-        self.bias = nn.Parameter(conv.get_parameter("bias").repeat_interleave(4))
+        self.weight, self.bias = map(nn.Parameter, upsampling.by_phase())
 
     def forward(self, grid: Tensor) -> Tensor:
-        padded = F.pad(grid, (1, 1, 1, 1), mode="replicate")
-        return F.pixel_shuffle(F.conv2d(padded, self.weight, self.bias), 2)
+        return convolve_phases(grid, self.weight, self.bias)
 
 
 class ChannelsLastModulate(Modulate):
@@ -84,8 +76,8 @@ def rewrite(model: Styler) -> Styler:
     model = copy.deepcopy(model).eval()
     for name, module in list(model.named_modules()):
         if isinstance(module, UpsamplingConv):
-            fold = ShuffledUpsampling if module.conv.out_channels < 8 else FoldedUpsampling
-            model.set_submodule(name, fold(module.conv))
+            fold = ShuffledUpsampling if module.is_narrow else FoldedUpsampling
+            model.set_submodule(name, fold(module))
         elif isinstance(module, Modulate):
             model.set_submodule(name, ChannelsLastModulate())
         elif isinstance(module, MultiHead):

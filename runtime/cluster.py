@@ -18,6 +18,8 @@ from runtime.jobs import Job
 from runtime.stylizer import Stylizer
 
 JOBS_A_TASK = 8
+# Ray's default is for ever, even for a file that kills every worker.
+RETRIES = 3
 
 Runner = tuple[Path, str, str | None, str | None]
 
@@ -111,5 +113,6 @@ def spread(ray: Any, jobs: Sequence[Job], runner: Runner, look: Look) -> Any:
         batch_size=None,
         fn_constructor_args=(runner, look, jobs),
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=gpus or len(machines) or 1),
+        max_task_retries=RETRIES,
         **needs,
     )

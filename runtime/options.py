@@ -1,9 +1,7 @@
 """The command-line options that choose a bundle and how it runs."""
 
-from pathlib import Path
-
 from core.cli import Parser
-from core.shipped import DEFAULT_BUNDLE
+from core.shipped import DEFAULT_BUNDLE, find_bundle
 from runtime.backends import BACKENDS, PRECISIONS
 
 
@@ -11,10 +9,10 @@ def add_runner(parser: Parser) -> None:
     add = parser.add_argument_group("model and hardware").add_argument
     add(
         "--engine",
-        type=Path,
+        type=find_bundle,
         default=DEFAULT_BUNDLE,
         metavar="BUNDLE",
-        help="a bundle, or an .engine or .onnx file in one (default: the shipped pyramid-lite)",
+        help="a bundle, a file in one, or a shipped model (default: pyramid-lite)",
     )
     add(
         "--backend",

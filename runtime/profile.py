@@ -66,7 +66,7 @@ def report(backend: OpenVino, size: Size, layers: int) -> str:
 def main(arguments: list[str] | None = None) -> None:
     parser = cli.Parser("runtime.profile", __doc__)
     add = parser.add_argument
-    add("--engine", default=shipped.DEFAULT_BUNDLE, metavar="BUNDLE")
+    add("--engine", type=shipped.find_bundle, default=shipped.DEFAULT_BUNDLE, metavar="BUNDLE")
     add("--sizes", type=cli.dimensions, nargs="+", default=[(512, 512)], metavar="WxH")
     add("--layers", type=cli.positive, default=10, help="how many of the slowest to list")
     args = parser.parse_args(arguments)

@@ -1,6 +1,7 @@
 """Style codes: all that a model needs to know of a style picture."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,10 @@ import safetensors.numpy
 from core.bundle import STYLE, Manifest
 from core.errors import StylepressError
 from core.files import StrPath, write_atomically
+from core.shipped import migrations_to
 from core.tensor_files import TensorFormat
 from runtime.backends.base import Arrays, constants
+from runtime.migration import migrate
 
 SUFFIX = ".style"
 STYLE_CODE = TensorFormat("style code", version=1)
@@ -40,6 +43,19 @@ class Style:
 
     def save(self, path: StrPath) -> None:
         write_atomically(Path(path), self.to_bytes())
+
+    def fitted_to(self, manifest: Manifest) -> "Style":
+        """This code, migrated if the bundle is a newer edition of the model that made it."""
+        migrations = {} if self.model_id == manifest.model_id else migrations_to(manifest.model_id)
+        if self.model_id not in migrations:
+            self.check_fits(manifest)
+            return self
+        # Editions have the same shapes.
+        style = replace(self, model_id=manifest.model_id)
+        style.check_fits(manifest)
+        for old_id in dropwhile(lambda old_id: old_id != self.model_id, migrations):
+            style = replace(style, tensors=migrate(style.tensors, migrations[old_id]))
+        return style
 
     def check_fits(self, manifest: Manifest) -> None:
         if self.model_id != manifest.model_id:

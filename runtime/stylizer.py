@@ -55,7 +55,7 @@ class Stylizer:
         device: str | None = None,
         precision: str | None = None,
     ) -> None:
-        path = Path(shipped.DEFAULT_BUNDLE if bundle is None else bundle)
+        path = shipped.DEFAULT_BUNDLE if bundle is None else shipped.find_bundle(bundle)
         self.bundle = Bundle.open(path)
         self.backend = open_backend(self.bundle, *runner_for(path, backend, device, precision))
 
@@ -68,22 +68,14 @@ class Stylizer:
         if isinstance(style, str | Path):
             style = self.find_style(style)
         if isinstance(style, Style):
-            style.check_fits(manifest)
-            return style
-        picture = read_opaque(
-            Image.fromarray(checked(style)) if isinstance(style, np.ndarray) else style
-        )
-        picture = resized(
-            picture, scaled(picture.size, min(1, manifest.max_style_side / max(picture.size)))
-        )
-        return Style(
-            self.backend.encode(np.asarray(picture)[None]), manifest.preset, manifest.model_id
-        )
+            return style.fitted_to(manifest)
+        pixels = style_pixels(style, manifest.max_style_side)
+        return Style(self.backend.encode(pixels[None]), manifest.preset, manifest.model_id)
 
     def find_style(self, name: StrPath) -> Style | Path:
         if (path := Path(name)).is_file():
             return Style.load(path) if is_style_code(path) else path
-        built_in = shipped.styles(self.bundle.manifest.preset) or shipped.styles()
+        built_in = shipped.styles(self.bundle.manifest.model_id) or shipped.styles()
         if str(name) not in built_in:
             raise StylepressError(
                 f"there is no style file at {name}; "
@@ -93,11 +85,8 @@ class Stylizer:
 
     def built_in_styles(self) -> dict[str, Style]:
         """None, unless the bundle's weights are a shipped model's."""
-        manifest = self.bundle.manifest
-        styles = {name: Style.load(path) for name, path in shipped.styles(manifest.preset).items()}
-        return {
-            name: style for name, style in styles.items() if style.model_id == manifest.model_id
-        }
+        paths = shipped.styles(self.bundle.manifest.model_id)
+        return {name: Style.load(path) for name, path in paths.items()}
 
     def look(self, style: Styles, **controls: Unpack[Controls]) -> Look:
         """Encode styles, read masks and check controls once, for use on many pictures."""
@@ -182,6 +171,15 @@ class Stylizer:
         if picture.mode == "RGBA":
             result.putalpha(picture.getchannel("A"))
         return result
+
+
+def style_pixels(style: PictureSource | Pixels, max_side: int) -> Pixels:
+    if isinstance(style, np.ndarray):
+        if max(checked(style).shape) <= max_side:
+            return style
+        style = Image.fromarray(style)
+    picture = read_opaque(style)
+    return np.asarray(resized(picture, scaled(picture.size, min(1, max_side / max(picture.size)))))
 
 
 def checked(frame: Pixels) -> Pixels:

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from core.models.config import PATCH
+from core.bundle import PATCH
 
 
 def periodicity(image: Tensor) -> Tensor:

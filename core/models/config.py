@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-PATCH = 8
+from core.bundle import PATCH
 
 Position = Literal["ppe-attention", "ppe-concat", "cape", "sinusoidal", "none"]
 

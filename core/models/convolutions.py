@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from core.models.config import PATCH, ModelConfig
+from core.bundle import PATCH
+from core.models.config import ModelConfig
 from core.models.modulation import Modulate, Moments
 
 
@@ -49,9 +51,28 @@ class UpsamplingConv(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.conv = reflected_conv(inputs, outputs)
+        # So few outputs leave most vector lanes idle, unless all four phases are made at once.
+        self.is_narrow = outputs < 8
 
     def forward(self, grid: Tensor) -> Tensor:
+        # In eval mode it stays as written, to be what the exported folds are checked against.
+        if self.training and self.is_narrow:
+            return convolve_phases(grid, *self.by_phase())
         return self.conv(F.interpolate(grid, scale_factor=2))
+
+    def by_phase(self) -> tuple[Tensor, Tensor]:
+        """The weights and bias that make each of the 2×2 pixels under one of the small grid's."""
+        taps = self.conv.weight.new_tensor(
+            [[[1, 0, 0], [0, 1, 1], [0, 0, 0]], [[0, 0, 0], [1, 1, 0], [0, 0, 1]]]
+        )
+        weight = torch.einsum("pyk,oikl,qxl->opqiyx", taps, self.conv.weight, taps)
+        return weight.flatten(0, 2).contiguous(), self.conv.get_parameter("bias").repeat_interleave(
+            4
+        )
+
+
+def convolve_phases(grid: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return F.pixel_shuffle(F.conv2d(F.pad(grid, (1, 1, 1, 1), mode="replicate"), weight, bias), 2)
 
 
 class ImageDecoder(nn.Module):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from core.models.config import PATCH
+from core.bundle import PATCH
 
 
 def to_tokens(grid: Tensor) -> Tensor:

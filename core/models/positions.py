@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from core.models.config import PATCH, ModelConfig
+from core.bundle import PATCH
+from core.models.config import ModelConfig
 from core.models.grids import average_to
 
 

@@ -2,7 +2,8 @@
 
 from torch import Tensor
 
-from core.models.config import PATCH, ModelConfig
+from core.bundle import PATCH
+from core.models.config import ModelConfig
 from core.models.convolutions import ImageDecoder, PatchEmbedding, Stem
 from core.models.grids import pad_to_multiple, to_grid, to_tokens
 from core.models.modulation import Modulator

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from core.bundle import PATCH
 from core.models.colour import OPPONENT_AXES
-from core.models.config import PATCH
 from core.models.grids import to_tokens
 
 CONTENT_LAYERS = 2

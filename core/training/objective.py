@@ -1,13 +1,14 @@
 """One forward pass: paint a batch and measure every loss term that has a weight."""
 
 from collections.abc import Callable, Collection
+from functools import cache
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from core.bundle import PATCH
 from core.models import StyleCode, Styler
-from core.models.config import PATCH
 from core.training import losses
 from core.training.perceptual import Perceptual
 
@@ -18,8 +19,11 @@ EXTRA_SAMPLES = 2
 class Objective(nn.Module):
     """A module, so that distributed training sees all of a step's passes as one."""
 
-    def __init__(self, model: Styler, perceptual: Perceptual) -> None:
+    def __init__(
+        self, model: Styler, perceptual: Perceptual, teacher: Styler | None = None
+    ) -> None:
         super().__init__()
+        self.teacher = teacher
         self.model = model
         self.perceptual = perceptual
 
@@ -36,15 +40,16 @@ class Objective(nn.Module):
         (content, *content_target), (style, *style_target) = photos, art
         code = self.model.encode_style(style)
         painted = self.model.stylize(content, code).float()
-        features = self.perceptual(painted)
-        statistics = losses.style_description(features)
+        # Only if a term asks: VGG is most of a step, and imitating a teacher needs none.
+        features = cache(lambda: self.perceptual(painted))
+        statistics = cache(lambda: losses.style_description(features()))
         measures: dict[str, Callable[[], Tensor]] = {
             "content": lambda: losses.feature_loss(
-                losses.content_description(features), content_target
+                losses.content_description(features()), content_target
             ),
-            "style": lambda: losses.style_loss(statistics, style_target),
-            "gram": lambda: losses.gram_loss(statistics, style_target),
-            "texture": lambda: losses.texture_loss(statistics, style_target),
+            "style": lambda: losses.style_loss(statistics(), style_target),
+            "gram": lambda: losses.gram_loss(statistics(), style_target),
+            "texture": lambda: losses.texture_loss(statistics(), style_target),
             "colour": lambda: losses.colour_loss(
                 painted, style, F.normalize(torch.randn(16, 3)).to(painted)
             ),
@@ -53,12 +58,19 @@ class Objective(nn.Module):
             "calm": lambda: losses.calm_loss(painted, content),
             "layout": lambda: losses.layout_loss(painted, content, style),
             "variation": lambda: losses.total_variation(painted),
+            "imitation": lambda: self.imitation_loss(content, style, painted),
             "shift": lambda: self.shift_loss(content, code, painted),
         }
         terms = {name: measure() for name, measure in measures.items() if name in wanted}
         if "identity_pixels" in wanted or "identity_features" in wanted:
             terms |= self.identity_losses(content[:EXTRA_SAMPLES], style[:EXTRA_SAMPLES])
         return painted, terms
+
+    def imitation_loss(self, content: Tensor, style: Tensor, painted: Tensor) -> Tensor:
+        assert self.teacher is not None
+        with torch.no_grad():
+            wanted = self.teacher(content, style)
+        return losses.distance(painted - wanted)
 
     def identity_losses(self, content: Tensor, style: Tensor) -> dict[str, Tensor]:
         """A picture painted in its own style should come back unchanged."""
@@ -76,11 +88,12 @@ class Objective(nn.Module):
 
         Grids, blocks and edge bands stay where they are when the photo moves, so they all cost.
         """
-        content, painted = content[:EXTRA_SAMPLES], painted[:EXTRA_SAMPLES]
+        count = min(EXTRA_SAMPLES, (len(content) + 1) // 2)
+        content, painted = content[:count], painted[:count]
         down, right = torch.randint(PATCH + 1, (2,)).tolist()
         moved = F.pad(content, (right, -right, down, -down), mode="replicate")
         moved = moved + torch.randn_like(moved) / 255
-        code = {name: tensor[:EXTRA_SAMPLES] for name, tensor in code.items()}
+        code = {name: tensor[:count] for name, tensor in code.items()}
         repainted = self.model.stylize(moved, code)[..., down:, right:]
         height, width = repainted.shape[2:]
         return losses.distance(repainted - painted[..., :height, :width])

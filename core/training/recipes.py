@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar, get_args, get_origin, get_type_hints
 
+from core.bundle import PATCH
 from core.errors import StylepressError
 from core.models import ModelConfig
 from core.models.checkpoint import frozen
-from core.models.config import PATCH
 
 Settings = TypeVar("Settings", "Recipe", ModelConfig)
 MIN_CROP = 32
@@ -51,6 +51,9 @@ class Recipe:
     # Let the agent adjust the content and style weights at each validation.
     agent: bool = False
 
+    # A checkpoint of any preset. With one, the only loss is the distance to its paintings.
+    teacher: str = ""
+
     perceptual: str = "vgg19"
     perceptual_depth: int = 5
     # A local file of its weights, for a machine that cannot download them.
@@ -87,6 +90,8 @@ class Recipe:
         return self.learning_rate * min(warmup, 1, 2 * (1 - step / self.steps))
 
     def weights_at(self, step: int) -> dict[str, float]:
+        if self.teacher:
+            return {"imitation": 1}
         weights = {term: getattr(self, term) for term in TERMS}
         remaining = max(0, 1 - step / (5 * self.warmup_share * self.steps or 1))
         weights["content"] *= 1 + (self.content_head_start - 1) * remaining

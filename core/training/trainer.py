@@ -18,9 +18,10 @@ from tqdm import tqdm
 from core.cli import note
 from core.errors import StylepressError
 from core.images import write_picture
-from core.models import Styler, save
+from core.models import Styler, load, save
 from core.models.checkpoint import model_id
 from core.ratings import Rating
+from core.shipped import migrations_to
 from core.training.agent import Agent
 from core.training.data import Folders, echoed_batches
 from core.training.discriminators import Discriminators, discriminator_loss, generator_terms
@@ -64,8 +65,10 @@ class Trainer:
         self.recipe, self.run = recipe, RunFolder(out)
         # Resuming would otherwise ignore, in silence, other starting weights or newer ratings.
         rated = repr([(rating.output.name, rating.rating) for rating in ratings or ()]).encode()
+        # A shipped model goes by its first edition's id, so that a run resumes after an upgrade.
+        initial = [*migrations_to(model_id(model)), model_id(model)][0]
         inputs = {
-            "--init": model_id(model) if fine_tuning else None,
+            "--init": initial if fine_tuning else None,
             "--ratings": ratings and f"{len(ratings)} rows ({zlib.crc32(rated):08x})",
         }
         self.settings = {"config": asdict(model.config), "recipe": asdict(recipe), "inputs": inputs}
@@ -79,7 +82,8 @@ class Trainer:
         )
         some_photos, some_art = (crops[0][0] for crops in self.folders.training(process=0))
         perceptual.equalise(torch.cat([some_photos, F.interpolate(some_art, recipe.crop)]))
-        self.objective = Objective(model, perceptual.to(accelerator.device))
+        teacher = load(recipe.teacher).requires_grad_(False) if recipe.teacher else None
+        self.objective = Objective(model, perceptual, teacher)
         self.parallel_objective, self.optimiser = accelerator.prepare(
             self.objective, make_optimiser(model, recipe)
         )
@@ -133,6 +137,10 @@ class Trainer:
             )
 
         photos, art = self.folders.training(self.accelerator.process_index)
+        if self.recipe.teacher:
+            return zip(
+                *(stream(crops, lambda batch: [batch]) for crops in (photos, art)), strict=True
+            )
         describe = self.objective.describe_photos, self.objective.describe_art
         return zip(stream(photos, describe[0]), stream(art, describe[1]), strict=True)
 

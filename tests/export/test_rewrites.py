@@ -12,4 +12,6 @@ from export.rewrites import FoldedUpsampling, ShuffledUpsampling
 def test_the_fold_is_exact_up_to_the_edges(fold, height, width):
     torch.manual_seed(0)
     original, grid = UpsamplingConv(5, 3).double(), torch.randn(2, 5, height, width).double()
-    torch.testing.assert_close(fold(original.conv)(grid), original(grid))
+    in_training = original(grid)
+    torch.testing.assert_close(fold(original)(grid), original.eval()(grid))
+    torch.testing.assert_close(in_training, original(grid))

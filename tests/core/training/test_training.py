@@ -3,11 +3,15 @@ import time
 
 import pytest
 import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from core.errors import StylepressError
 from core.models import load
-from core.training import losses
+from core.models.pixels import from_pixels
+from core.patterns import patterns
+from core.training import losses, trainer
 from core.training.state import RunFolder
 from tests.support.common import ENVIRONMENT, command, run
 
@@ -112,6 +116,34 @@ def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(
     with pytest.raises(StylepressError, match="not finite at step 3.*last good"):
         train_here(*settings, "--steps", 6)
     assert (tmp_path / "run/model.safetensors").read_bytes() == good
+
+
+def test_fp16_scales_the_loss_and_skips_steps_that_overflow(train_here, tmp_path, monkeypatch):
+    """As on a T4. Accelerate leaves FP16 off on a CPU, so the test switches it on."""
+
+    def half_precision():
+        accelerator = Accelerator(cpu=True, mixed_precision="fp16")
+        accelerator.native_amp = True
+        accelerator.scaler = torch.amp.GradScaler("cpu", init_scale=2**40, backoff_factor=2**-16)
+        return accelerator
+
+    monkeypatch.setattr(AcceleratorState, "_shared_state", {})
+    monkeypatch.setattr(trainer, "make_accelerator", half_precision)
+    train_here(*GAN, "--out", tmp_path / "run", "--set", "accumulate=1")
+    assert torch.load(tmp_path / "run/state.pt")["parts"]["scaler"]["scale"] <= 2**24
+    scores = logged(tmp_path / "run", "validation/score")
+    assert scores[-1] < scores[0]
+
+
+def test_a_student_comes_closer_to_its_teacher(train_here, tmp_path):
+    pair = from_pixels(torch.from_numpy(patterns(8, 48, 48, seed=90))).chunk(2)
+    distances = []
+    for steps in (1, 24):
+        settings = ("--preset", "tggan-lite", "--steps", steps, "--out", tmp_path / "run")
+        train_here(*settings, "--set", "teacher=pyramid-lite", "validate_every=24")
+        student = load(tmp_path / "run/model.safetensors")
+        distances.append(losses.distance(student(*pair) - load("pyramid-lite")(*pair)))
+    assert distances[1] < 0.8 * distances[0]
 
 
 def test_it_stops_early_when_the_score_stalls(train_here, tmp_path):
