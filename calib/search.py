@@ -2,9 +2,9 @@
 
 import time
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +25,8 @@ from runtime.costs import layer_costs
 RANKING_PAIRS = 2
 # The search aims this far above the gate, which it meets on other pictures.
 MARGIN_DB = 1.5
-# Token reduction may use up a quarter of the squared error that the gate allows.
-TOKEN_MARGIN_DB = 6
+# Token reduction may use up half of the squared error that the gate allows.
+TOKEN_MARGIN_DB = 3
 TIMING_SECONDS, MIN_TIMING_ROUNDS = 1, 4
 
 
@@ -65,15 +65,19 @@ class Search:
         paint_all(backend, [Pair(*(picture[:, :8, :8] for picture in self.pairs[0]))])
         return backend
 
-    def psnr(self, count: int | None = None, **changed: onnx.ModelProto) -> float:
-        return worst_psnr(paint_all(self.backend(**changed), self.pairs[:count]), self.wanted)
+    def scores(self, **changed: onnx.ModelProto) -> Iterator[float]:
+        """Each pair's PSNR. Lazily, since one failure settles most questions."""
+        backend = self.backend(**changed)
+        for pair, wanted in zip(self.pairs, self.wanted, strict=True):
+            yield compare(backend.stylize(*pair)[0], wanted).psnr
 
     def reduce_tokens(self) -> int:
         """Keep as few style tokens as will do. Returns how many each one stands for."""
         steps = tokens.STEPS if tokens.token_outputs(self.graphs[STYLE]) else ()
         for step, merge in product(steps, (True, False)):
             graph = tokens.reduced(self.graphs[STYLE], step, merge)
-            if self.psnr(style=graph) >= self.gate + TOKEN_MARGIN_DB:
+            scores = self.scores(style=graph)
+            if all(score >= self.gate + TOKEN_MARGIN_DB for score in scores):
                 self.graphs[STYLE] = graph
                 return step
         return 1
@@ -92,12 +96,14 @@ class Search:
         chosen = self.faster_in_int8(quantized, groups) if time_here else list(candidates)
 
         def fails(count: int) -> bool:
-            return self.psnr(content=quantized.only(chosen[:count])) < self.gate + MARGIN_DB
+            scores = self.scores(content=quantized.only(chosen[:count]))
+            return not all(score >= self.gate + MARGIN_DB for score in scores)
 
         if fails(len(chosen)):
             layers = tqdm(chosen, desc="sensitivity", unit="layer", leave=False, disable=None)
             alone = {
-                name: self.psnr(RANKING_PAIRS, content=quantized.only([name])) for name in layers
+                name: min(islice(self.scores(content=quantized.only([name])), RANKING_PAIRS))
+                for name in layers
             }
             chosen.sort(key=lambda name: -alone[name])
             chosen = chosen[: bisect_left(range(1, len(chosen)), True, key=fails)]

@@ -29,13 +29,16 @@ def eager(task: Task) -> Prepared:
     device = torch.device(task["device"] or "cuda" if on_gpu else "cpu")
     model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     forward = torch.compile(model) if task["compiled"] else model
+    # The same precision as ours, where the hardware has it.
+    precision = "fp16" if on_gpu else "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+    half = torch.float16 if on_gpu else torch.bfloat16
 
     @torch.inference_mode()
     def call() -> Tensor:
-        with torch.autocast(device.type, torch.float16, enabled=on_gpu):
+        with torch.autocast(device.type, half, enabled=precision != "fp32"):
             return forward(*(picture.to(device) for picture in pictures)).cpu()
 
-    return f"pytorch on {device} in {'fp16' if on_gpu else 'fp32'}", call
+    return f"pytorch on {device} in {precision}", call
 
 
 def export_plainly(task: Task) -> Prepared:

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from core import cli
 from core.images import Size, check_pixels
+from core.shipped import find_bundle
 from runtime import Stylizer, options
 from runtime.timing import STYLE_SIZE, Task
 
@@ -58,7 +59,10 @@ def contest(args: Namespace, size: Size, scratch: Path) -> Iterator[Row]:
     for style in ("reused", "one-off"):
         yield row(OURS, style, OWN_WORKER)
     for peer in args.peer:
-        yield row(peer.stem, "as given", OWN_WORKER, graph=str(peer), backend="openvino")
+        if peer.is_dir():
+            yield row(peer.name, "reused", OWN_WORKER, engine=str(peer))
+        else:
+            yield row(peer.stem, "as given", OWN_WORKER, graph=str(peer), backend="openvino")
     if args.no_baselines:
         return
     yield row("eager", "one-off", TORCH_WORKER, compiled=False)
@@ -125,11 +129,11 @@ def main(arguments: list[str] | None = None) -> None:
     add("--compile", action="store_true", help="add torch.compile, which takes minutes to warm up")
     add(
         "--peer",
-        type=Path,
+        type=find_bundle,
         action="append",
         default=[],
-        metavar="FILE.onnx",
-        help="add another model, on OpenVINO",
+        metavar="BUNDLE|FILE.onnx",
+        help="add another bundle, or another model on OpenVINO",
     )
     add("--json", action="store_true")
     options.add_runner(parser)

@@ -13,7 +13,11 @@ def stylepress(task: Task) -> Prepared:
     stylizer = Stylizer(task["engine"], task["backend"], task["device"], task["precision"])
     content, style = pattern(*task["size"]), pattern(*STYLE_SIZE, seed=1)
     given = stylizer.encode_style(style) if task["style"] == "reused" else style
-    return str(stylizer.backend), lambda: stylizer.stylize_array(content, given)
+    size = content.shape[1::-1]
+    canvas = stylizer.look(given).canvas_size(size, stylizer.bundle.manifest.max_pixels)
+    # The other contestants paint every pixel, so the table must say when we do not.
+    shrunk = "" if canvas == size else ", painting {}x{} and enlarging".format(*canvas)
+    return f"{stylizer.backend}{shrunk}", lambda: stylizer.stylize_array(content, given)
 
 
 def plain_graph(task: Task) -> Prepared:

@@ -146,5 +146,5 @@ def test_the_search_leaves_in_float_the_layers_that_hurt(tmp_path, monkeypatch):
     monkeypatch.setattr(search, "Quantized", lambda *_: SimpleNamespace(only=list))
     pairs = [Pair(patterns(1, 8, 8), patterns(1, 8, 8))]
     finder = search.Search(Bundle.open(shipped.DEFAULT_BUNDLE), pairs, 35, tmp_path)
-    finder.psnr = lambda *_, content: 50 - 10 * np.log10(sum(map(errors.get, content)))
+    finder.scores = lambda content: [50 - 10 * np.log10(sum(map(errors.get, content)))]
     assert finder.quantize("minmax", time_here=False) == (["a", "b", "c"], 4)

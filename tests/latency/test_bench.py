@@ -7,7 +7,7 @@ from tests.support.common import ROOT, call
 
 
 def test_the_benchmark_records_every_contestant(capsys):
-    call(bench.main, "--sizes", "256x256", "--seconds", 0.2, "--json")
+    call(bench.main, "--sizes", "256x256", "--seconds", 0.2, "--json", "--peer", "pyramid-lite")
     printed = capsys.readouterr().out
     (ROOT / "out").mkdir(exist_ok=True)
     (ROOT / "out/latency.json").write_text(printed)
@@ -15,11 +15,12 @@ def test_the_benchmark_records_every_contestant(capsys):
     assert [(row["name"], row["style"]) for row in rows] == [
         ("stylepress", "reused"),
         ("stylepress", "one-off"),
+        ("pyramid-lite.bundle", "reused"),
         ("eager", "one-off"),
         ("plain export", "one-off"),
         ("plain export", "one-off"),
     ]
-    assert [row["runner"].split()[0] for row in rows[2:]] == ["pytorch", "onnxruntime", "openvino"]
+    assert [row["runner"].split()[0] for row in rows[3:]] == ["pytorch", "onnxruntime", "openvino"]
     for row in rows:
         assert (
             0 < row["p50_ms"] <= row["p95_ms"] and row["pictures_per_s"] > 0 and row["peak_mb"] > 0
