@@ -9,7 +9,7 @@ BUNDLE := out/$(basename $(notdir $(MODEL))).bundle
 # The profile's smallest, best and largest shapes.
 GPU_SIZES ?= 1x1 512x512 1920x1080
 
-.PHONY: demo test lint test-gpu gpu-report retrain
+.PHONY: demo test lint test-gpu gpu-report retrain ablations
 
 demo: .venv/demo
 	$(PY) -m export.onnx $(MODEL) -o $(BUNDLE)
@@ -52,6 +52,15 @@ retrain:
 	    --steps $(STEPS) --perceptual vgg16 \
 	    --set batch=16 crop=256 style_crop=256 zoom=1.5 style_zoom=1 reuse=4 $(SET) || exit; \
 	done
+
+# The runs behind the table in docs/papers.md. Each prints its validation scores last.
+ABLATIONS := pyramid-lite:position=ppe-concat pyramid-lite:position=cape pyramid-lite:position=sinusoidal \
+  pyramid-lite:agent=true tggan-lite:adversarial=0.02 tggan-lite:adversarial=0,matching=0
+ablations:
+	for seed in 0 1; do for run in $(ABLATIONS); do \
+	  $(PYTHON) -m core.train --preset $${run%:*} --photos $(PHOTOS) --art $(ART) --out runs/$$run,seed=$$seed \
+	    --steps 1300 --perceptual vgg16 --set seed=$$seed validate_every=65 $$(echo $${run#*:} | tr , ' ') $(SET) || exit; \
+	done; done
 
 .venv/demo: EXTRAS := export,demo
 .venv/test: EXTRAS := export,train,video,studio,triton,ray,dev

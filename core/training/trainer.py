@@ -30,6 +30,7 @@ from core.training.perceptual import Perceptual
 from core.training.recipes import Recipe
 from core.training.state import RunFolder
 from core.training.taste import Taste
+from core.training.teacher import inherit
 from core.training.validation import Validation
 
 
@@ -83,6 +84,8 @@ class Trainer:
         some_photos, some_art = (crops[0][0] for crops in self.folders.training(process=0))
         perceptual.equalise(torch.cat([some_photos, F.interpolate(some_art, recipe.crop)]))
         teacher = load(recipe.teacher).requires_grad_(False) if recipe.teacher else None
+        if teacher and not fine_tuning:
+            inherit(model, teacher)
         self.objective = Objective(model, perceptual, teacher)
         self.parallel_objective, self.optimiser = accelerator.prepare(
             self.objective, make_optimiser(model, recipe)

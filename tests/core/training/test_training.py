@@ -143,6 +143,8 @@ def test_a_student_comes_closer_to_its_teacher(train_here, tmp_path):
         train_here(*settings, "--set", "teacher=pyramid-lite", "validate_every=24")
         student = load(tmp_path / "run/model.safetensors")
         distances.append(losses.distance(student(*pair) - load("pyramid-lite")(*pair)))
+        inherited = student.encoder.refine.weight - load("pyramid-lite").embed.refine.weight
+        assert inherited.abs().max() < 0.1
     assert distances[1] < 0.8 * distances[0]
 
 
