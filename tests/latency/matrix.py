@@ -1,35 +1,65 @@
-"""Each CPU backend at each size, by default settings: python -m tests.latency.matrix BUNDLE..."""
+"""Each CPU backend and interface at each size: python -m tests.latency.matrix BUNDLE..."""
 
 import sys
 import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import httpx
 import numpy as np
 
 from core.cli import table
 from core.patterns import pattern
+from core.shipped import find_bundle
 from runtime import Stylizer
-from tests.latency.workloads import photo
+from tests.latency.workloads import infer, photo
+from tests.support.studio import running_studio
 
 SIZES = ((256, 256), (512, 512), (1920, 1080), (3840, 2160))
 
 
-def milliseconds(stylizer, style, size):
+def milliseconds(call, content):
     """The median of a second's calls, or one call if that takes longer."""
-    frame, times = np.array(photo(size)), []
+    times = []
     while sum(times) < 1:
         start = time.perf_counter()
-        stylizer.stylize_array(frame, style)
+        call(content)
         times.append(time.perf_counter() - start)
     return f"{1000 * np.median(times):.0f}"
 
 
-def row(bundle, backend):
-    stylizer = Stylizer(bundle, backend, "cpu")
+def rows(bundle, backend, folder):
+    stylizer, code = Stylizer(bundle, backend, "cpu"), folder / "code.style"
     style = stylizer.encode_style(pattern(512, 512))
+    style.save(code)
     stylizer.stylize_array(pattern(64, 64), style)
-    return [stylizer, *(milliseconds(stylizer, style, size) for size in SIZES)]
+    frames, jpegs = [np.array(photo(size)) for size in SIZES], []
+    for size in SIZES:
+        jpegs.append(folder / f"{size[0]}.jpg")
+        photo(size).save(jpegs[-1])
+
+    def row(interface, call, contents):
+        return [stylizer, interface, *(milliseconds(call, content) for content in contents)]
+
+    yield row("stylize_array", lambda frame: stylizer.stylize_array(frame, style), frames)
+    runner = ("--engine", bundle, "--backend", backend, "--device", "cpu")
+    yield row("command", lambda jpeg: infer(jpeg, folder / "out.jpg", *runner, style=code), jpegs)
+    with running_studio(folder, *runner) as studio, httpx.Client(timeout=None) as http:
+
+        def post(jpeg):
+            files = {"content": jpeg.read_bytes(), "style": code.read_bytes()}
+            http.post(f"{studio.url}/api/stylize", files=files).raise_for_status()
+
+        post(jpegs[0])
+        yield row("HTTP", post, jpegs)
 
 
 if __name__ == "__main__":
-    rows = [row(bundle, name) for bundle in sys.argv[1:] for name in ("openvino", "onnxruntime")]
-    print(table(["ms", *("{}x{}".format(*size) for size in SIZES)], rows))
+    with TemporaryDirectory() as scratch:
+        found = [
+            row
+            for bundle in sys.argv[1:]
+            for backend in ("openvino", "onnxruntime")
+            for row in rows(find_bundle(bundle).resolve(), backend, Path(scratch))
+        ]
+    print(table(["ms", "interface", *("{}x{}".format(*size) for size in SIZES)], found))

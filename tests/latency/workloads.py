@@ -28,10 +28,10 @@ print(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6)
 """
 
 
-def infer(content, output, *more):
+def infer(content, output, *more, style="starry-night"):
     """Seconds and peak megabytes."""
     arguments = command(
-        "runtime.infer", "--content", content, "--style", "starry-night", "-o", output, *more
+        "runtime.infer", "--content", content, "--style", style, "-o", output, *more
     )
     return tuple(
         map(
