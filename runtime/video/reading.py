@@ -37,6 +37,10 @@ class Sound(NamedTuple):
 Item = Frame | Sound
 
 
+def is_in(stream: av.stream.Stream, codecs: Collection[str]) -> bool:
+    return stream.codec_context.codec.canonical_name in codecs
+
+
 class Reader:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -92,7 +96,7 @@ class Reader:
                         )
                         yield Frame(self.to_rgb(frame), latest, frame.duration or usual_duration)
                 elif stream in self.audio and audio_copied:
-                    if stream.codec_context.codec.canonical_name not in audio_copied:
+                    if not is_in(stream, audio_copied):
                         yield from (Sound(stream.index, frame) for frame in packet.decode())
                     elif packet.size:
                         yield Sound(stream.index, packet)

@@ -12,7 +12,7 @@ from PIL import Image, ImageChops, ImageStat
 
 from core.errors import StylepressError
 from core.images import Pixels
-from runtime.video.reading import ACCURATE, Frame, Item, Reader
+from runtime.video.reading import ACCURATE, Frame, Item, Reader, is_in
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Writer:
         self.container.close()
 
     def add_audio(self, source: av.AudioStream) -> Any:
-        if source.codec_context.codec.canonical_name in self.kind.audio_copied:
+        if is_in(source, self.kind.audio_copied):
             return self.container.add_stream_from_template(source)
         layout = "mono" if source.channels == 1 else "stereo"
         return self.container.add_stream(
@@ -131,7 +131,7 @@ class Writer:
     def flush(self) -> None:
         self.mux_video(None)
         for source in self.reader.audio if self.audio else ():
-            if source.codec_context.codec.canonical_name not in self.kind.audio_copied:
+            if not is_in(source, self.kind.audio_copied):
                 self.container.mux(self.audio[source.index].encode(None))
 
 
