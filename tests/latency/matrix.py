@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import httpx
 import numpy as np
+from PIL import Image
 
 from core.cli import table
 from core.patterns import pattern
@@ -29,9 +30,10 @@ def milliseconds(call, content):
 
 
 def rows(bundle, backend, folder):
-    stylizer, code = Stylizer(bundle, backend, "cpu"), folder / "code.style"
-    style = stylizer.encode_style(pattern(512, 512))
-    style.save(code)
+    """`stylize_array` reuses its style. The command and the server get its picture each time."""
+    stylizer, art = Stylizer(bundle, backend, "cpu"), folder / "art.jpg"
+    Image.fromarray(pattern(512, 512)).save(art)
+    style = stylizer.encode_style(art)
     stylizer.stylize_array(pattern(64, 64), style)
     frames, jpegs = [np.array(photo(size)) for size in SIZES], []
     for size in SIZES:
@@ -43,11 +45,11 @@ def rows(bundle, backend, folder):
 
     yield row("stylize_array", lambda frame: stylizer.stylize_array(frame, style), frames)
     runner = ("--engine", bundle, "--backend", backend, "--device", "cpu")
-    yield row("command", lambda jpeg: infer(jpeg, folder / "out.jpg", *runner, style=code), jpegs)
+    yield row("command", lambda jpeg: infer(jpeg, folder / "out.jpg", *runner, style=art), jpegs)
     with running_studio(folder, *runner) as studio, httpx.Client(timeout=None) as http:
 
         def post(jpeg):
-            files = {"content": jpeg.read_bytes(), "style": code.read_bytes()}
+            files = {"content": jpeg.read_bytes(), "style": art.read_bytes()}
             http.post(f"{studio.url}/api/stylize", files=files).raise_for_status()
 
         post(jpegs[0])
