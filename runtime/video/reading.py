@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
+import av.filter
 import numpy as np
 from av.video.reformatter import Colorspace, ColorTrc, Interpolation
 from PIL import Image
@@ -38,7 +39,8 @@ Item = Frame | Sound
 
 
 def is_in(stream: av.stream.Stream, codecs: Collection[str]) -> bool:
-    return stream.codec_context.codec.canonical_name in codecs
+    context = stream.codec_context
+    return context is not None and context.codec.canonical_name in codecs
 
 
 class Reader:
@@ -48,9 +50,7 @@ class Reader:
             raise StylepressError(f"there is no video at {path}; check the path")
         try:
             self.container = av.open(
-                str(path.resolve()),
-                container_options={"format_whitelist": CONTAINERS},
-                metadata_errors="ignore",
+                str(path.resolve()), container_options={"format_whitelist": CONTAINERS}
             )
         except av.FFmpegError as error:
             raise self.damaged(error.strerror) from error
@@ -59,7 +59,7 @@ class Reader:
             self.close()
             raise self.damaged("no video stream that can be decoded")
         self.video = video
-        self.video.thread_type = "AUTO"
+        video.codec_context.thread_type = "AUTO"
         self.time_base = video.time_base or Fraction(1, 1000)
         self.rate = video.guessed_rate or Fraction(25)
         # Phones add tracks, such as spatial audio, for which there is no decoder.

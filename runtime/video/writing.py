@@ -74,7 +74,7 @@ class Writer:
     def add_audio(self, source: av.AudioStream) -> Any:
         if is_in(source, self.kind.audio_copied):
             return self.container.add_stream_from_template(source)
-        layout = "mono" if source.channels == 1 else "stereo"
+        layout = "mono" if source.codec_context.channels == 1 else "stereo"
         return self.container.add_stream(
             self.kind.audio_encoder, 48_000, layout=layout, bit_rate=160_000
         )
@@ -153,7 +153,7 @@ class SteadyPalette:
         rgb = np.reshape(indexed.getpalette() or [], (-1, 3))[:255]
         argb = np.zeros((256, 4), np.uint8)
         argb[: len(rgb), 0], argb[: len(rgb), 1:] = 255, rgb
-        return av.VideoFrame.from_ndarray((np.asarray(indexed), argb), "pal8")  # type: ignore[arg-type]
+        return av.VideoFrame.from_ndarray((np.asarray(indexed), argb), "pal8")
 
     def apply(self, picture: Image.Image) -> tuple[Image.Image, float]:
         indexed = picture.quantize(palette=self.colours, dither=Image.Dither.NONE)

@@ -25,7 +25,7 @@ def write_clip(path, frames, times=None, codec="libx264", audio=None, rotation=0
     with av.open(path, "w", container_options=options) as container:
         container.metadata["location"] = "+48.8577+002.2950/"
         video = container.add_stream(codec, 25, {"crf": "8"})
-        video.height, video.width = frames[0].shape[:2]
+        video.codec_context.height, video.codec_context.width = frames[0].shape[:2]
         video.time_base = video.codec_context.time_base = MILLISECOND
         for name, value in tags.items():
             setattr(video.codec_context, name, value)
@@ -81,6 +81,13 @@ def test_sound_and_uneven_timestamps_survive(stylizer, tmp_path, source, codec, 
     assert b"48.8577" not in target.read_bytes()
     if target.suffix != ".gif":
         assert pitch_and_seconds(target) == pytest.approx((440, 1), rel=0.06)
+
+
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    clean, latin = write_clip(tmp_path / "clean.mp4", [SCENE]), tmp_path / "latin.mp4"
+    assert b"VideoHandler" in clean.read_bytes()
+    latin.write_bytes(clean.read_bytes().replace(b"VideoHandler", "VidéoHandler".encode("latin-1")))
+    np.testing.assert_array_equal(frames_of(latin), frames_of(clean))
 
 
 @pytest.mark.parametrize("rotation", [90, -90, 180])
