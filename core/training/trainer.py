@@ -4,12 +4,13 @@ import zlib
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
-from timm.optim import Muon
+from timm.optim import muon
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.tensorboard import SummaryWriter
@@ -46,10 +47,14 @@ def make_accelerator() -> Accelerator:
     return Accelerator(cpu=not gpu, mixed_precision=precision, kwargs_handlers=[options])
 
 
-def make_optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    if recipe.optimiser == "muon":
-        return Muon(model.parameters(), momentum=recipe.beta1, nesterov=True, weight_decay=0.01)
-    return torch.optim.Adam(model.parameters(), betas=(recipe.beta1, 0.999))
+def make_optimiser(model: nn.Module, recipe: Recipe, bf16: bool) -> torch.optim.Optimizer:
+    if recipe.optimiser == "adam":
+        return torch.optim.Adam(model.parameters(), betas=(recipe.beta1, 0.999))
+    # timm's Muon has no option to leave BF16, whose emulation takes longer than the model's passes.
+    muon.zeropower_via_newtonschulz = partial(
+        muon.zeropower_via_newtonschulz, dtype=torch.bfloat16 if bf16 else torch.float32
+    )
+    return muon.Muon(model.parameters(), momentum=recipe.beta1, nesterov=True, weight_decay=0.01)
 
 
 class Trainer:
@@ -88,7 +93,7 @@ class Trainer:
             inherit(model, teacher)
         self.objective = Objective(model, perceptual, teacher)
         self.parallel_objective, self.optimiser = accelerator.prepare(
-            self.objective, make_optimiser(model, recipe)
+            self.objective, make_optimiser(model, recipe, accelerator.mixed_precision == "bf16")
         )
         self.optimisers = [self.optimiser]
         # Everything that changes as training goes, by its name in the saved state.
