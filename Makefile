@@ -55,7 +55,7 @@ retrain:
 
 # The runs behind the table in docs/papers.md. Each prints its validation scores last.
 ABLATIONS := pyramid-lite:position=ppe-concat pyramid-lite:position=cape pyramid-lite:position=sinusoidal \
-  pyramid-lite:agent=true tggan-lite:adversarial=0.02 tggan-lite:adversarial=0,matching=0
+  pyramid-lite:agent=true tggan-lite:min_deviation=0 tggan-lite:min_deviation=0,adversarial=0,matching=0
 ablations:
 	for seed in 0 1; do for run in $(ABLATIONS); do \
 	  $(PYTHON) -m core.train --preset $${run%:*} --photos $(PHOTOS) --art $(ART) --out runs/$$run,seed=$$seed \

@@ -36,6 +36,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     from core.models import PRESETS, build, load
     from core.training.recipes import settings_for
+    from core.training.state import RunFolder
     from core.training.trainer import Trainer
 
     initial = load(args.init) if args.init else None
@@ -45,7 +46,9 @@ def main(arguments: list[str] | None = None) -> None:
     if initial:
         refuse_overwriting([args.out / "model.safetensors"], [Path(args.init)])
     config, recipe = settings_for(
-        initial.config if initial else PRESETS[preset], changes, bool(initial)
+        initial.config if initial else RunFolder(args.out).as_begun(PRESETS[preset]),
+        changes,
+        bool(initial),
     )
     if initial and (config, preset) != (initial.config, config.preset):
         raise StylepressError(

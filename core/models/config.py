@@ -35,6 +35,9 @@ class ModelConfig:
     style_grid: int = 0
     # Style statistics modulate the image decoder and colour its output.
     modulated: bool = False
+    # AdaIN takes any smaller deviation for this one. With 0, a trained tggan-lite magnifies the
+    # rounding errors of a blank picture a thousand times.
+    min_deviation: float = 0
 
     @property
     def stride(self) -> int:
@@ -95,6 +98,7 @@ PRESETS = {
             context_size=48,
             style_grid=12,
             modulated=True,
+            min_deviation=2,
         ),
     )
 }

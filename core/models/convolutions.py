@@ -80,7 +80,7 @@ class ImageDecoder(nn.Module):
 
     def __init__(self, config: ModelConfig, adain: bool = False) -> None:
         super().__init__()
-        self.adain = adain
+        self.adain, self.min_deviation = adain, config.min_deviation
         self.moments = Moments()
         self.modulate = Modulate()
         *stages, last = config.image_decoder
@@ -121,9 +121,7 @@ class ImageDecoder(nn.Module):
                 start = end
                 if self.adain:
                     mean, deviation = self.moments([grids[-1]])[..., None, None].chunk(2, 1)
-                    # Never a gain above the style's: layer upon layer, it would blow up the
-                    # rounding errors of a flat picture.
-                    gain = gain / (deviation + 1)
+                    gain = gain / (deviation.clamp(min=self.min_deviation) + 1)
                     bias = bias - mean * gain
                 grids = [self.modulate(grid, gain, bias) for grid in grids]
             grids = [F.relu(grid) for grid in grids]

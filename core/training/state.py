@@ -2,6 +2,8 @@
 
 import io
 import json
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ import torch
 
 from core.errors import StylepressError, first_line
 from core.files import write_atomically
+from core.models import ModelConfig
 from core.tensor_files import check_version
 
 STATE_VERSION = 1
@@ -29,6 +32,14 @@ class RunFolder:
 
     def claim(self, settings: Settings) -> None:
         write_atomically(self.settings, json.dumps(settings, indent=2).encode())
+
+    def as_begun(self, preset: ModelConfig) -> ModelConfig:
+        """A run keeps its floor on AdaIN's deviation. Settings that name none had none."""
+        # `resume` reports damaged settings.
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            saved = {"min_deviation": 0} | json.loads(self.settings.read_bytes())["config"]
+            return replace(preset, min_deviation=saved["min_deviation"])
+        return preset
 
     def resume(self, settings: Settings) -> dict[str, Any] | None:
         """The saved state, if there is one. Only `steps` may differ from the run's settings."""

@@ -19,7 +19,7 @@ from tests.support.weights import lively
 @pytest.mark.parametrize("name", shipped.models())
 def test_the_checkpoint_and_the_bundle_agree_and_are_small(name, capsys):
     bundle = shipped.ASSETS / f"{name}.bundle"
-    call(parity.main, name, "--engine", bundle, "--sizes", "512x512", "333x201")
+    call(parity.main, name, "--engine", bundle, "--sizes", "512x512", "333x201", "1x1")
     printed = capsys.readouterr().out
     assert printed.count("| ok") >= 8
     assert "tensorrt on cuda in fp16" in printed and "skipped" in printed
@@ -35,12 +35,13 @@ def test_another_checkpoint_is_refused(tmp_path):
         call(parity.main, tmp_path / "other.safetensors")
 
 
+@pytest.mark.parametrize("name", shipped.models())
 @pytest.mark.parametrize("extreme", ["white", "black", "flat", "noise", "spark", "large"])
-def test_the_fp16_graphs_hold_in_true_half_precision(extreme):
+def test_the_fp16_graphs_hold_in_true_half_precision(extreme, name):
     """CPU runners compute in FP32. The reference evaluator rounds, and overflows, at every node."""
-    bundle, pictures = Bundle.open(shipped.DEFAULT_BUNDLE), extreme_pictures(64)
-    exact = Stylizer(device="cpu", precision="fp32").backend
-    half = Stylizer(device="cpu").backend
+    bundle, pictures = Bundle.open(shipped.find_bundle(name)), extreme_pictures(64)
+    exact = Stylizer(name, device="cpu", precision="fp32").backend
+    half = Stylizer(name, device="cpu").backend
 
     def in_half(role):
         evaluator = ReferenceEvaluator(

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import time
 
@@ -146,6 +147,18 @@ def test_a_student_comes_closer_to_its_teacher(train_here, tmp_path):
         inherited = student.encoder.refine.weight - load("pyramid-lite").embed.refine.weight
         assert inherited.abs().max() < 0.1
     assert distances[1] < 0.8 * distances[0]
+
+
+def test_a_run_from_before_the_floor_on_deviations_goes_on_without_it(train_here, tmp_path):
+    run = RunFolder(tmp_path / "run")
+    arguments = ("--preset", "tggan-lite", "--out", run.path, "--steps")
+    train_here(*arguments, 1, "--set", "min_deviation=0")
+    settings = json.loads(run.settings.read_text())
+    del settings["config"]["min_deviation"], settings["recipe"]["teacher"]
+    run.claim(settings)
+    for steps in (2, 3):
+        train_here(*arguments, steps)
+        assert load(run.checkpoint).config.min_deviation == 0
 
 
 def test_it_stops_early_when_the_score_stalls(train_here, tmp_path):
