@@ -38,8 +38,6 @@ class OnnxRuntime(Backend):
         options.enable_mem_pattern = False
         # With hidden layers at full size (StyTr2), the arena's slack reaches 1.5 GB at 1024².
         options.enable_cpu_mem_arena = not self.bundle.manifest.config["image_decoder"][-1]
-        # On a CPU without VNNI, its default INT8 products overflow.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         # TF32 would make the FP32 graph less exact than it says.
         cuda = (CUDA, {"device_id": self.gpu, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0})
         providers: list[Any] = ["CPUExecutionProvider" if self.gpu is None else cuda]
