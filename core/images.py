@@ -93,14 +93,10 @@ def check_pixels(size: Size, name: StrPath) -> None:
 
 
 def rescale_transparent_key(image: Image.Image) -> None:
-    """Pillow scales a PNG's pixels to 8 bits, but not the colour that it marks as transparent."""
+    """Pillow scales a 16-bit PNG's colours to 8 bits, but not the one marked as transparent."""
     key = image.info.get("transparency")
-    if image.format == "PNG" and key is not None:
-        layout = image.tile[0].args  # type: ignore[attr-defined]
-        if layout == "RGB;16B":
-            image.info["transparency"] = tuple(value >> 8 for value in key)
-        elif layout in ("L;2", "L;4"):
-            image.info["transparency"] = key * 255 // (2 ** int(layout[-1]) - 1)
+    if image.format == "PNG" and key and image.tile[0].args == "RGB;16B":  # type: ignore[attr-defined]
+        image.info["transparency"] = tuple(value >> 8 for value in key)
 
 
 def normalise(image: Image.Image) -> Image.Image:
