@@ -3,6 +3,7 @@ import pytest
 from onnx import inliner
 from onnx import load as load_graph
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
 from core import shipped
 from core.bundle import Bundle, graph_file
@@ -35,6 +36,13 @@ def test_another_checkpoint_is_refused(tmp_path):
         call(parity.main, tmp_path / "other.safetensors")
 
 
+class Sigmoid(OpRun):
+    """The evaluator's own overflows in a branch that it then discards."""
+
+    def _run(self, x):
+        return ((1 + np.tanh(x / 2)) / 2,)
+
+
 @pytest.mark.parametrize("name", shipped.models())
 @pytest.mark.parametrize("extreme", ["white", "black", "flat", "noise", "spark", "large"])
 def test_the_fp16_graphs_hold_in_true_half_precision(extreme, name):
@@ -45,7 +53,8 @@ def test_the_fp16_graphs_hold_in_true_half_precision(extreme, name):
 
     def in_half(role):
         evaluator = ReferenceEvaluator(
-            inliner.inline_local_functions(load_graph(bundle.verified(graph_file(role, "fp16"))))
+            inliner.inline_local_functions(load_graph(bundle.verified(graph_file(role, "fp16")))),
+            new_ops=[Sigmoid],
         )
         return lambda inputs: dict(
             zip(evaluator.output_names, evaluator.run(None, inputs), strict=True)

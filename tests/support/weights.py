@@ -17,7 +17,8 @@ def lively(preset, **changes):
                 4 if name == "embed.project" else 0.6 if name.endswith((".out", "project")) else 1
             )
             # Or its skips would drown out the transformer.
-            gain *= 2 if preset == "pyramid-lite" and "image_decoder" in name else 1
+            decodes = name.startswith(("image_decoder", "generator"))
+            gain *= 2 if preset.endswith("-lite") and decodes else 1
             module.weight.normal_()
             # Without a mean, the part that all pictures share does not drown out their differences.
             module.weight -= module.weight.mean(tuple(range(1, module.weight.ndim)), keepdim=True)
