@@ -121,6 +121,7 @@ class ImageDecoder(nn.Module):
                 start = end
                 if self.adain:
                     mean, deviation = self.moments([grids[-1]])[..., None, None].chunk(2, 1)
+                    # Plus 1, for never a gain above the style's: layer upon layer, it would grow.
                     gain = gain / (deviation.clamp(min=self.min_deviation) + 1)
                     bias = bias - mean * gain
                 grids = [self.modulate(grid, gain, bias) for grid in grids]
