@@ -1,5 +1,6 @@
 """Paint pictures, videos or whole folders in the style of a painting."""
 
+import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -135,4 +136,6 @@ def paint_folder(
 
 
 if __name__ == "__main__":
+    # OpenVINO imports its model converter if it can, which takes a tenth of a short run.
+    sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
     cli.run(main, extra="ray")

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -41,7 +42,7 @@ def python(tmp_path_factory):
         environment = {
             key: value
             for key, value in os.environ.items()
-            if key not in ("PYTHONPATH", "CI", "ORT_DISABLE_TELEMETRY")
+            if key not in ("PYTHONPATH", "CI", "XDG_CACHE_HOME", "ORT_DISABLE_TELEMETRY")
         }
         return subprocess.run(
             [interpreter, *arguments],
@@ -54,7 +55,9 @@ def python(tmp_path_factory):
     return run
 
 
-def test_it_paints_with_no_torch_and_leaves_nothing_in_the_home_folder(python, photo, tmp_path):
+def test_it_paints_with_no_torch_and_leaves_only_its_cache_in_the_home_folder(
+    python, photo, tmp_path
+):
     assert python(["-c", "import torch"], tmp_path).returncode
     (tmp_path / "home").mkdir()
     for style in ("photo.png", "starry-night"):
@@ -66,7 +69,7 @@ def test_it_paints_with_no_torch_and_leaves_nothing_in_the_home_folder(python, p
         assert result.returncode == 0, result.stderr
     assert Image.open(tmp_path / "c.jpg").size == (96, 64)
     # OpenVINO's telemetry, when it is on, keeps its identifier there.
-    assert files_in(tmp_path / "home") == []
+    assert {Path(name).parent.name for name in files_in(tmp_path / "home")} == {"stylepress"}
 
 
 @pytest.mark.parametrize(

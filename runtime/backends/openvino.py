@@ -1,9 +1,13 @@
 """OpenVINO on a CPU."""
 
+from pathlib import Path
+
 import numpy as np
 import openvino as ov
 
+from core import shipped
 from core.bundle import Bundle, graph_file
+from runtime import cache
 from runtime.backends.base import Arrays, Backend, Runner, Unavailable
 
 
@@ -20,25 +24,43 @@ class OpenVino(Backend):
             "bf16" if has_bf16 and bundle.manifest.bf16_passes_parity else "fp32"
         )
         self.caveat = " weights, fp32 arithmetic" if precision == "fp16" else ""
-
-    def compile(self, role: str, **more_options: object) -> ov.CompiledModel:
-        graph = self.bundle.verified(
-            graph_file(role, "fp16" if self.precision == "fp16" else "fp32")
-        )
-        model = self.core.read_model(graph)
-        # A CPU gains nothing from batches, and better layouts are chosen without them.
-        model.reshape(
-            {port: ov.PartialShape([1, *list(port.partial_shape)[1:]]) for port in model.inputs}
-        )
-        options = {
+        self.options = {
             "INFERENCE_PRECISION_HINT": "bf16" if self.precision == "bf16" else "f32",
             # Pinned threads would fight the codecs' threads, and other processes, for their cores.
             "ENABLE_CPU_PINNING": False,
         }
-        return self.core.compile_model(model, "CPU", options | more_options)
+
+    def graph(self, role: str) -> Path:
+        return self.bundle.verified(
+            graph_file(role, "fp16" if self.precision == "fp16" else "fp32")
+        )
+
+    def compile(self, role: str, **more_options: object) -> ov.CompiledModel:
+        model = self.core.read_model(self.graph(role))
+        # A CPU gains nothing from batches, and better layouts are chosen without them.
+        model.reshape(
+            {port: ov.PartialShape([1, *list(port.partial_shape)[1:]]) for port in model.inputs}
+        )
+        return self.core.compile_model(model, "CPU", self.options | more_options)
+
+    def compile_once(self, role: str) -> ov.CompiledModel:
+        """OpenVINO's own cache would read and reshape the graph before it looked."""
+        cpu = [
+            self.core.get_property("CPU", name)
+            for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
+        ]
+        graph_hash = self.bundle.manifest.files[self.graph(role).name]
+        key = repr((graph_hash, self.options, ov.get_version(), cpu))
+        if stored := cache.recall(key):
+            return self.core.import_model(stored, "CPU", self.options)
+        compiled = self.compile(role)
+        cache.keep(key, compiled.export_model().getvalue())
+        return compiled
 
     def load(self, role: str) -> Runner:
-        request = self.compile(role).create_infer_request()
+        # Copies of users' own weights, and of calibration's trials, must not pile up unseen.
+        is_shipped = self.bundle.folder.parent == shipped.ASSETS
+        request = (self.compile_once if is_shipped else self.compile)(role).create_infer_request()
         names = list(self.bundle.manifest.tensors[role]["outputs"])
 
         def run_one(inputs: Arrays) -> Arrays:
