@@ -11,7 +11,7 @@ from core.models import Styler, build
 from core.models.checkpoint import config_from
 from core.models.pixels import from_pixels
 from core.patterns import patterns
-from runtime.timing import STYLE_SIZE, Prepared, Task, work
+from runtime.timing import STYLE_SIZE, Prepared, Task
 
 
 def model_and_pictures(task: Task) -> tuple[Styler, tuple[Tensor, ...]]:
@@ -44,9 +44,5 @@ def eager(task: Task) -> Prepared:
 def export_plainly(task: Task) -> Prepared:
     """At fixed sizes, with both pictures in one graph. Timing it is another process's job."""
     model, pictures = model_and_pictures(task)
-    torch.onnx.export(model, pictures, task["export_to"], verbose=False)
+    torch.onnx.export(model, pictures, task["graph"], verbose=False)
     return "", lambda: None
-
-
-if __name__ == "__main__":
-    work(lambda task: export_plainly(task) if "export_to" in task else eager(task))

@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-import subprocess
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -14,67 +13,60 @@ from typing import Any
 from tqdm import tqdm
 
 from core import cli
+from core.errors import first_line
 from core.images import Size, check_pixels
 from core.shipped import find_bundle
 from runtime import Stylizer, options
-from runtime.timing import STYLE_SIZE, Task
+from runtime.timing import STYLE_SIZE, Contestant, race
 
 OURS = "stylepress"
-OWN_WORKER, TORCH_WORKER = "runtime.contestants", "export.baselines"
+BUNDLE, GRAPH = "runtime.contestants:stylepress", "runtime.contestants:plain_graph"
+EAGER, EXPORT = "export.baselines:eager", "export.baselines:export_plainly"
 
 Row = dict[str, Any]
 
 
-def run_apart(module: str, task: Task) -> Row:
-    root = str(Path(__file__).parents[1])
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(filter(None, [root, os.getenv("PYTHONPATH")]))
-    }
-    process = subprocess.run(
-        [sys.executable, "-m", module, json.dumps(task)],
-        capture_output=True,
-        text=True,
-        env=environment,
-    )
-    if process.returncode:
-        # Out of memory, or a library that is not installed.
-        return {
-            "skipped": (process.stderr.strip().splitlines() or [f"exit code {process.returncode}"])[
-                -1
-            ][:80]
-        }
-    result: Row = json.loads(process.stdout.splitlines()[-1])
-    return result
-
-
-def contest(args: Namespace, size: Size, scratch: Path) -> Iterator[Row]:
+def contest(args: Namespace, size: Size, scratch: Path) -> list[Row]:
     common = {name: getattr(args, name) for name in ("backend", "device", "precision", "seconds")}
-    common |= {"engine": str(args.engine), "size": size}
+    common |= {"engine": str(args.engine), "size": size, "style": "reused"}
 
-    def row(name: str, style: str, module: str, **task: object) -> Row:
-        return {"name": name, "size": size, "style": style} | run_apart(
-            module, common | {"style": style} | task
-        )
+    def row(name: str, style: str, function: str, **task: object) -> Row:
+        heading = {"name": name, "size": size, "style": style}
+        with Contestant() as rival:
+            try:
+                rival.prepare(function, common | {"style": style} | task)
+                if function == EXPORT:
+                    return heading
+                return heading | {"time_ratio": race(ours, rival, args.seconds)} | rival.figures()
+            except Exception as error:  # Out of memory, or a library that is not installed.
+                return heading | {"skipped": first_line(error).partition(";")[0][:80]}
 
-    for style in ("reused", "one-off"):
-        yield row(OURS, style, OWN_WORKER)
-    for peer in args.peer:
-        if peer.is_dir():
-            yield row(peer.name, "reused", OWN_WORKER, engine=str(peer))
-        else:
-            yield row(peer.stem, "as given", OWN_WORKER, graph=str(peer), backend="openvino")
-    if args.no_baselines:
-        return
-    yield row("eager", "one-off", TORCH_WORKER, compiled=False)
-    if args.compile:
-        yield row("torch.compile", "one-off", TORCH_WORKER, compiled=True)
-    graph = str(scratch / "plain.onnx")
-    exported = row("plain export", "one-off", TORCH_WORKER, export_to=graph, seconds=0)
-    if "skipped" in exported:
-        yield exported
-        return
-    for backend in ("onnxruntime", "openvino"):
-        yield row("plain export", "one-off", OWN_WORKER, graph=graph, backend=backend)
+    def rivals() -> Iterator[Row]:
+        yield row(OURS, "one-off", BUNDLE)
+        for peer in args.peer:
+            if peer.is_dir():
+                yield row(peer.name, "reused", BUNDLE, engine=str(peer))
+            else:
+                yield row(peer.stem, "as given", GRAPH, graph=str(peer), backend="openvino")
+        if args.no_baselines:
+            return
+        yield row("eager", "one-off", EAGER, compiled=False)
+        if args.compile:
+            yield row("torch.compile", "one-off", EAGER, compiled=True)
+        graph = str(scratch / "plain.onnx")
+        exported = row("plain export", "one-off", EXPORT, graph=graph, seconds=0)
+        if "skipped" in exported:
+            yield exported
+            return
+        for backend in ("onnxruntime", "openvino"):
+            yield row("plain export", "one-off", GRAPH, graph=graph, backend=backend)
+
+    with Contestant() as ours:
+        ours.prepare(BUNDLE, common)
+        rows = list(tqdm(rivals(), "{}x{}".format(*size), unit="row", leave=False, disable=None))
+        ours.take_turn(0)
+        first = {"name": OURS, "size": size, "style": "reused", "time_ratio": 1.0}
+        return [first | ours.figures(), *rows]
 
 
 def describe_cpu() -> str:
@@ -86,11 +78,6 @@ def describe_cpu() -> str:
 
 
 def as_table(rows: list[Row]) -> str:
-    ours = {
-        row["size"]: row.get("p50_ms")
-        for row in rows
-        if (row["name"], row["style"]) == (OURS, "reused")
-    }
     lines = []
     for row in rows:
         line = ["{}x{}".format(*row["size"]), row["name"], row["style"]]
@@ -98,7 +85,7 @@ def as_table(rows: list[Row]) -> str:
             lines.append([*line, f"skipped: {row['skipped']}", *[""] * 5])
             continue
         figures = (f"{row[key]:.1f}" for key in ("p50_ms", "p95_ms", "pictures_per_s"))
-        ratio = f"{row['p50_ms'] / first:.2f}" if (first := ours[row["size"]]) else ""
+        ratio = f"{row['time_ratio']:.2f}"
         lines.append([*line, row["runner"], *figures, f"{row['peak_mb']:.0f}", ratio])
     header = (
         "size",
@@ -146,8 +133,7 @@ def main(arguments: list[str] | None = None) -> None:
     for size in sizes:
         check_pixels(size, "--sizes")
     with TemporaryDirectory() as scratch:
-        contests = (row for size in sizes for row in contest(args, size, Path(scratch)))
-        rows = list(tqdm(contests, unit="row", leave=False, disable=None))
+        rows = [row for size in sizes for row in contest(args, size, Path(scratch))]
     if args.json:
         report = {
             "preset": manifest.preset,

@@ -6,7 +6,7 @@ import numpy as np
 
 from core.patterns import pattern
 from runtime import Stylizer
-from runtime.timing import STYLE_SIZE, Prepared, Task, work
+from runtime.timing import STYLE_SIZE, Prepared, Task
 
 
 def stylepress(task: Task) -> Prepared:
@@ -51,7 +51,3 @@ def plain_graph(task: Task) -> Prepared:
     }
     device = "cuda" if "CUDAExecutionProvider" in session.get_providers() else "cpu"
     return f"onnxruntime on {device} in fp32", lambda: session.run(None, inputs)
-
-
-if __name__ == "__main__":
-    work(lambda task: plain_graph(task) if "graph" in task else stylepress(task))

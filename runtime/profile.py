@@ -9,7 +9,7 @@ from core.patterns import patterns
 from runtime.backends.base import Arrays
 from runtime.backends.openvino import OpenVino
 from runtime.costs import layer_costs
-from runtime.timing import STYLE_SIZE, measure
+from runtime.timing import STYLE_SIZE, time_calls
 
 SECONDS = 2
 OTHER = "padding, layout, elementwise"
@@ -25,7 +25,7 @@ KINDS = {
 def layer_times(backend: OpenVino, inputs: Arrays) -> list[tuple[str, str, float]]:
     """Each layer's name, type and mean milliseconds."""
     request = backend.compile(CONTENT, PERF_COUNT=True).create_infer_request()
-    measure(lambda: request.infer(inputs, share_inputs=True), SECONDS)
+    time_calls(lambda: request.infer(inputs, share_inputs=True), SECONDS)
     return [
         (layer.node_name, layer.node_type, 1000 * layer.real_time.total_seconds())
         for layer in request.profiling_info

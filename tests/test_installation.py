@@ -55,9 +55,7 @@ def python(tmp_path_factory):
     return run
 
 
-def test_it_paints_with_no_torch_and_leaves_only_its_cache_at_home(
-    python, photo, tmp_path
-):
+def test_it_paints_with_no_torch_and_leaves_only_its_cache_at_home(python, photo, tmp_path):
     assert python(["-c", "import torch"], tmp_path).returncode
     (tmp_path / "home").mkdir()
     for style in ("photo.png", "starry-night"):

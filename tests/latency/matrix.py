@@ -1,7 +1,6 @@
 """Each CPU backend and interface at each size: python -m tests.latency.matrix BUNDLE..."""
 
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +12,7 @@ from core.cli import table
 from core.patterns import pattern
 from core.shipped import find_bundle
 from runtime import Stylizer
+from runtime.timing import time_calls
 from tests.latency.workloads import infer, photo
 from tests.support.studio import running_studio
 
@@ -21,12 +21,7 @@ SIZES = ((256, 256), (512, 512), (1920, 1080), (3840, 2160))
 
 def milliseconds(call, content):
     """The median of a second's calls, or one call if that takes longer."""
-    times = []
-    while sum(times) < 1:
-        start = time.perf_counter()
-        call(content)
-        times.append(time.perf_counter() - start)
-    return f"{1000 * np.median(times):.0f}"
+    return f"{1000 * np.median(time_calls(lambda: call(content), 1)):.0f}"
 
 
 def rows(bundle, backend, folder):

@@ -1,8 +1,10 @@
 """Records figures; asserts nothing about how large they are."""
 
 import json
+from types import SimpleNamespace
 
 from runtime import bench
+from runtime.timing import race
 from tests.support.common import ROOT, call
 
 
@@ -30,3 +32,19 @@ def test_the_benchmark_records_every_contestant(capsys):
     skipped = {"name": "eager", "size": (256, 256), "style": "one-off", "skipped": "no torch"}
     table = bench.as_table([*rows, skipped])
     assert f"{rows[0]['p50_ms']:.1f}" in table and "skipped: no torch" in table
+
+
+def test_a_rival_that_cannot_run_is_named_and_the_rest_go_on(tmp_path, capsys):
+    (peer := tmp_path / "broken.onnx").write_text("not a graph")
+    call(bench.main, "--sizes", 32, "--seconds", 0, "--json", "--no-baselines", "--peer", peer)
+    *ours, broken = json.loads(capsys.readouterr().out)["rows"]
+    assert broken["skipped"] and [row["runs"] >= 5 for row in ours] == [True, True]
+
+
+def test_a_machine_that_slows_down_does_not_move_the_ratio():
+    slowness = iter([1] * 5 + [4] * 5)
+    ours, rival = (
+        SimpleNamespace(times=[], take_turn=lambda _, cost=cost: cost * next(slowness))
+        for cost in (1, 3)
+    )
+    assert race(ours, rival, 0) == 3

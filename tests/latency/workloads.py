@@ -15,7 +15,7 @@ from skimage import data
 
 from core.images import encode_picture
 from runtime import Stylizer
-from runtime.timing import measure
+from runtime.timing import time_calls
 from tests.support.common import ENVIRONMENT, command
 
 # In a process of its own, since a child's peak memory starts at its parent's.
@@ -59,7 +59,7 @@ def overhead(stylizer):
         lambda: stylizer.stylize_array(frame, style),
         lambda: stylizer.backend.paint(frame[None], style.tensors),
     )
-    ours, bare = np.median([[measure(call, 0.3)["p50_ms"] for call in calls] for _ in range(5)], 0)
+    ours, bare = 1000 * np.median([[time_calls(c, 0)[0] for c in calls] for _ in range(100)], 0)
     print(f"stylize_array {ours:.1f} ms, the bare backend call {bare:.1f} ms")
 
 
@@ -69,7 +69,7 @@ def many_jpegs(folder, stylizer):
     jpeg, frame = encode_picture(picture, "JPEG"), np.array(picture)
     for index in range(200):
         (folder / f"many/{index}.jpg").write_bytes(jpeg)
-    model = 200 * measure(lambda: stylizer.stylize_array(frame, style), 2)["p50_ms"] / 1000
+    model = 200 * np.median(time_calls(lambda: stylizer.stylize_array(frame, style), 4))
     start = time.perf_counter()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(lambda _: encode_picture(Image.open(io.BytesIO(jpeg)), "JPEG"), range(200)))
