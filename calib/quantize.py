@@ -72,9 +72,9 @@ def calibrate(source: Bundle, folder: Path, pairs: list[Pair], args: Namespace) 
     with TemporaryDirectory() as scratch:
         search = Search(source, pairs, args.min_psnr, Path(scratch))
         overflowing = audit(search.graphs, source.manifest.is_local)
-        step = search.reduce_tokens()
+        style_step, content_step = map(search.reduce_tokens, (STYLE, CONTENT))
         layers, candidates = search.quantize(args.method, time_here=not args.for_gpu)
-    if step == 1 and not layers:
+    if style_step == content_step == 1 and not layers:
         raise StylepressError(
             f"no lossy step is both faster and above {args.min_psnr:g} dB, so nothing was written; "
             "use the float bundle, or lower --min-psnr"
@@ -88,7 +88,7 @@ def calibrate(source: Bundle, folder: Path, pairs: list[Pair], args: Namespace) 
     painted = paint_all(open_backend(result, "openvino"), [Pair(stored[CONTENT], stored[STYLE])])
     floor = min(args.min_psnr, worst_psnr(painted, stored[PAINTED])) - RUNNER_SLACK_DB
     result.manifest.calibration = Calibration(
-        args.method, len(layers), candidates, step, round(floor, 1)
+        args.method, len(layers), candidates, style_step, round(floor, 1), content_step
     )
     return result
 

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from calib import tokens
 from calib.int8 import Quantized, heavy_layers
 from calib.samples import Pair
-from core.bundle import CONTENT, ROLES, STYLE, Bundle, graph_file
+from core.bundle import CONTENT, ROLES, Bundle, graph_file
 from core.fidelity import compare
 from core.images import Pixels
 from runtime.backends import open_backend
@@ -71,14 +71,15 @@ class Search:
         for pair, wanted in zip(self.pairs, self.wanted, strict=True):
             yield compare(backend.stylize(*pair)[0], wanted).psnr
 
-    def reduce_tokens(self) -> int:
-        """Keep as few style tokens as will do. Returns how many each one stands for."""
-        steps = tokens.STEPS if tokens.token_outputs(self.graphs[STYLE]) else ()
-        for step, merge in product(steps, (True, False)):
-            graph = tokens.reduced(self.graphs[STYLE], step, merge)
-            scores = self.scores(style=graph)
+    def reduce_tokens(self, role: str) -> int:
+        """Attend to as few of a picture's tokens as will do. Returns how many each stands for."""
+        if self.trial.manifest.is_local or not tokens.attended(self.graphs[role].graph):
+            return 1
+        for step, merge in product(tokens.STEPS, (True, False)):
+            graph = tokens.reduced(self.graphs[role], step, merge)
+            scores = self.scores(**{role: graph})
             if all(score >= self.gate + TOKEN_MARGIN_DB for score in scores):
-                self.graphs[STYLE] = graph
+                self.graphs[role] = graph
                 return step
         return 1
 

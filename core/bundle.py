@@ -54,9 +54,12 @@ class Calibration:
     token_step: int
     # What any runner must reach against eager, in place of the float bundle's limits.
     min_psnr: float
+    # This many of the keys and values in the content's self-attention become one.
+    content_token_step: int = 1
 
     def __str__(self) -> str:
-        thinned = f" and 1/{self.token_step} of the style tokens" if self.token_step > 1 else ""
+        steps = {STYLE: self.token_step, CONTENT: self.content_token_step}
+        thinned = "".join(f" and 1/{n} of the {role} tokens" for role, n in steps.items() if n > 1)
         return f"{self.int8_layers} of {self.candidate_layers} layers in int8{thinned}"
 
 

@@ -118,11 +118,22 @@ def test_token_reduction_picks_or_merges_on_each_runner(count, merge, wanted):
         )
 
 
-def test_a_paper_size_model_sheds_style_tokens_and_still_compiles(calibrate, tmp_path):
-    small = {"width": 64, "heads": 2, "hidden": 64, "encoder_layers": 0, "decoder_layers": 1}
+def test_a_paper_size_model_sheds_tokens_and_still_compiles(calibrate, tmp_path):
+    small = {"width": 64, "heads": 2, "hidden": 64, "encoder_layers": 1, "decoder_layers": 1}
     source = write_bundle(lively("pyramid", **small), tmp_path / "float.bundle").folder
     calibrate("--for-gpu", "--pairs", 2, "--min-psnr", 20, source=source)
-    step = Bundle.open(tmp_path / "out").manifest.calibration.token_step
+    bundle = Bundle.open(tmp_path / "out")
+    step = bundle.manifest.calibration.token_step
+    assert bundle.manifest.calibration.content_token_step > 1
+    nodes = onnx.load(bundle.verified(graph_file("content", "fp32"))).graph.node
+    # The one self-attention's keys and values, and no cross-attention's.
+    assert sum(node.name.endswith("_pooled") for node in nodes) == 2
+    for size in ((1, 1), (70, 33)):
+        ours, theirs = (
+            Stylizer(bundle.folder, backend, "cpu").stylize_array(pattern(*size), pattern(64, 64))
+            for backend in ("openvino", "onnxruntime")
+        )
+        assert compare(ours, theirs).psnr > 30
     code = Stylizer(tmp_path / "out", device="cpu").encode_style(pattern(120, 56))
     assert step > 1 and code.tensors["keys0"].shape[1] == -(-15 * 7 // step)
     pytest.importorskip("tensorrt_rtx")
