@@ -6,8 +6,11 @@ comma := ,
 RUNNERS := $(if $(shell nvidia-smi -L 2>/dev/null | grep ^GPU),gpu,cpu$(comma)rtx)
 MODEL ?= pyramid-lite
 BUNDLE := out/$(basename $(notdir $(MODEL))).bundle
+BENCH ?= --seconds 2
 # The profile's smallest, best and largest shapes.
 GPU_SIZES ?= 1x1 512x512 1920x1080
+# Packages are installed uncompiled, so with this set each process would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint test-gpu gpu-report retrain ablations
 
@@ -19,7 +22,7 @@ endif
 	$(PY) -c "from skimage import data, io; io.imsave('out/photo.png', data.astronaut())"
 	$(PY) -m runtime.infer --engine $(BUNDLE) --content out/photo.png --style starry-night -o out/painted.png
 	$(PY) -m export.parity $(MODEL) --engine $(BUNDLE) --sizes 512x512 333x201
-	$(PY) -m runtime.bench --engine $(BUNDLE) --sizes 512x512 --seconds 2
+	$(PY) -m runtime.bench --engine $(BUNDLE) --sizes 512x512 $(BENCH)
 	@echo "Open out/painted.png"
 
 test: lint

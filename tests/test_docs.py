@@ -98,9 +98,9 @@ def test_make_demo():
     if not (ROOT / ".venv").exists():
         pytest.skip("make has not set up .venv")
     # Told that its extras are installed, which `make test` has done.
-    result = subprocess.run(
-        ["make", "-o", ".venv/demo", "demo"], cwd=ROOT, capture_output=True, text=True
-    )
+    # The benchmark's own test runs the baselines.
+    make = ["make", "-o", ".venv/demo", "demo", "BENCH=--seconds 0.2 --no-baselines"]
+    result = subprocess.run(make, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "PSNR dB" in result.stdout and "p50 ms" in result.stdout
     assert Image.open(ROOT / "out/painted.png").size == (512, 512)
