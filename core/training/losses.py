@@ -12,6 +12,11 @@ from core.models.grids import to_tokens
 
 CONTENT_LAYERS = 2
 LUMA = (0.299, 0.587, 0.114)
+# Mixes of the opponent axes. Hue counts more, since it varies far less than brightness.
+DETAIL_AXES = (
+    (1, 0, 0), (0, 3, 0), (0, 0, 3), (0, 2, 2), (0, 2, -2),
+    (0.7, 2, 0), (0.7, -2, 0), (0.7, 0, 2), (0.7, 0, -2),
+)  # fmt: skip
 
 
 def content_description(features: list[Tensor]) -> list[Tensor]:
@@ -113,6 +118,25 @@ def colour_loss(image: Tensor, style: Tensor, axes: Tensor) -> Tensor:
     return distance(sorted_projections(image) - sorted_projections(style))
 
 
+def detail_strengths(image: Tensor) -> Tensor:
+    """How much the picture varies at each of four scales, along each of the `DETAIL_AXES`."""
+    axes = image.new_tensor(DETAIL_AXES) @ OPPONENT_AXES.to(image)
+    strengths = []
+    for _ in range(4):
+        smaller = F.avg_pool2d(image, 2)
+        detail = (image - F.interpolate(smaller, image.shape[2:], mode="bilinear")).flatten(2)
+        covariance = detail @ detail.mT / detail.shape[2]
+        strengths.append((((axes @ covariance) * axes).sum(2) + 1e-5).sqrt())
+        image = smaller
+    return torch.stack(strengths, 1)
+
+
+def detail_loss(image: Tensor, style: Tensor) -> Tensor:
+    """The marks' contrast and colour, which VGG's statistics leave too faint and too grey."""
+    with torch.autocast(image.device.type, enabled=False):
+        return distance(detail_strengths(image) - detail_strengths(style))
+
+
 @torch.no_grad()
 def recoloured(content: Tensor, style: Tensor) -> Tensor:
     """The photo's colours moved onto the style's, by sliced optimal transport, on 32×32 cells."""
@@ -162,6 +186,12 @@ def calm_loss(image: Tensor, content: Tensor) -> Tensor:
 
     busyness = F.avg_pool2d(slope(content), 3, 1, 1, count_include_pad=False)
     return (slope(image) / (1 + (busyness / 0.02).square())).mean()
+
+
+def degrained(image: Tensor, levels: float) -> Tensor:
+    """Without its faintest detail: a smooth sky's grain, banding and JPEG blocks."""
+    blurred = F.avg_pool2d(F.pad(image, (5, 5, 5, 5), mode="replicate"), 11, 1)
+    return image + (blurred - image).clamp(-levels / 255, levels / 255)
 
 
 def total_variation(image: Tensor) -> Tensor:

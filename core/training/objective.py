@@ -20,10 +20,11 @@ class Objective(nn.Module):
     """A module, so that distributed training sees all of a step's passes as one."""
 
     def __init__(
-        self, model: Styler, perceptual: Perceptual, teacher: Styler | None = None
+        self, model: Styler, perceptual: Perceptual, teacher: Styler | None = None, grain: float = 0
     ) -> None:
         super().__init__()
         self.teacher = teacher
+        self.grain = grain
         self.model = model
         self.perceptual = perceptual
 
@@ -53,6 +54,7 @@ class Objective(nn.Module):
             "colour": lambda: losses.colour_loss(
                 painted, style, F.normalize(torch.randn(16, 3)).to(painted)
             ),
+            "detail": lambda: losses.detail_loss(painted, style),
             "structure": lambda: losses.structure_loss(painted, content),
             "grid": lambda: losses.grid_loss(painted),
             "calm": lambda: losses.calm_loss(painted, content),
@@ -87,11 +89,14 @@ class Objective(nn.Module):
         """A shifted, slightly noisy photo should give the same painting, shifted.
 
         Grids, blocks and edge bands stay where they are when the photo moves, so they all cost.
+        So does a pattern that grows from faint grain, which the shifted photo lacks.
         """
         count = min(EXTRA_SAMPLES, (len(content) + 1) // 2)
         content, painted = content[:count], painted[:count]
         down, right = torch.randint(PATCH + 1, (2,)).tolist()
-        moved = F.pad(content, (right, -right, down, -down), mode="replicate")
+        moved = F.pad(
+            losses.degrained(content, self.grain), (right, -right, down, -down), mode="replicate"
+        )
         moved = moved + torch.randn_like(moved) / 255
         code = {name: tensor[:count] for name, tensor in code.items()}
         repainted = self.model.stylize(moved, code)[..., down:, right:]

@@ -68,11 +68,14 @@ class Recipe:
     variation: float = 0
     texture: float = 0
     colour: float = 0
+    detail: float = 0
     structure: float = 0
     shift: float = 0
     grid: float = 0
     calm: float = 0
     layout: float = 0
+    # The shift loss asks that detail under this many grey levels change nothing.
+    grain: float = 0
     # These two are 0 until `adversarial_start` of the run, then rise to their value by its end.
     adversarial: float = 0
     matching: float = 0
@@ -105,7 +108,7 @@ class Recipe:
 
 TERMS = (
     "content", "style", "identity_pixels", "identity_features", "gram", "variation", "texture",
-    "colour", "layout", "structure", "shift", "grid", "calm", "adversarial", "matching",
+    "colour", "detail", "layout", "structure", "shift", "grid", "calm", "adversarial", "matching",
 )  # fmt: skip
 
 LITE = Recipe(

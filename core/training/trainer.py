@@ -91,7 +91,7 @@ class Trainer:
         teacher = load(recipe.teacher).requires_grad_(False) if recipe.teacher else None
         if teacher and not fine_tuning:
             inherit(model, teacher)
-        self.objective = Objective(model, perceptual, teacher)
+        self.objective = Objective(model, perceptual, teacher, recipe.grain)
         self.parallel_objective, self.optimiser = accelerator.prepare(
             self.objective, make_optimiser(model, recipe, accelerator.mixed_precision == "bf16")
         )

@@ -73,3 +73,17 @@ def test_recolouring_takes_the_styles_colours_and_keeps_the_photos_light():
     assert losses.colour_loss(result, style, axes) < losses.colour_loss(photo, style, axes) / 10
     brightness = torch.stack([x.mean(1).flatten() for x in (result, F.avg_pool2d(photo, 2))])
     assert brightness.corrcoef()[0, 1] > 0.8
+
+
+def test_degraining_flattens_faint_blocks_and_keeps_edges():
+    blocks = torch.randint(2, (1, 3, 8, 8)).repeat_interleave(4, 2).repeat_interleave(4, 3) / 255
+    assert losses.degrained(blocks, 2).std() < blocks.std() / 2
+    assert (losses.degrained(255 * blocks, 2) - 255 * blocks).abs().max() < 2.01 / 255
+    torch.testing.assert_close(losses.degrained(blocks, 0), blocks)
+
+
+def test_the_detail_loss_sees_the_marks_colour_but_not_where_they_are():
+    style = torch.rand(1, 3, 64, 64)
+    grey_marks = style.mean(1, keepdim=True).expand_as(style)
+    assert losses.detail_loss(style.flip(3) + 0.2, style) < 0.001
+    assert losses.detail_loss(grey_marks, style) > 0.1
