@@ -51,3 +51,12 @@ def test_it_paints_when_the_cache_cannot_be_written(folder):
 def test_a_users_own_weights_are_not_copied_there(folder, tmp_path):
     paint(copy_of_shipped_bundle(tmp_path))
     assert not folder.exists()
+
+
+def test_it_paints_for_a_user_without_a_home(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert paint().std() > 0
+    assert not files_in(tmp_path)
