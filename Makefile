@@ -53,7 +53,8 @@ retrain:
 	for preset in pyramid-lite tggan-lite; do \
 	  $(PYTHON) -m core.train --preset $$preset --photos $(PHOTOS) --art $(ART) --out runs/$$preset \
 	    --steps $(STEPS) --perceptual vgg16 \
-	    --set batch=16 crop=256 style_crop=256 zoom=1.5 style_zoom=1 reuse=4 $(SET) || exit; \
+	    --set batch=16 crop=256 style_crop=256 zoom=2 style_zoom=1 reuse=4 \
+	    content=0.35 layout=3 detail=12 calm=8 shift=6 grain=2 $(SET) || exit; \
 	done
 
 # The runs behind the table in docs/papers.md. Each prints its validation scores last.

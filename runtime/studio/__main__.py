@@ -35,6 +35,8 @@ def main(arguments: list[str] | None = None) -> None:
         raise StylepressError(
             f"cannot listen on {args.host}:{args.port} ({error}); choose another --port"
         ) from error
+    # asyncio sets this only on its own sockets. Without it a small reply waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     with listener, TemporaryDirectory(prefix="stylepress-") as scratch:
         # Gradio serves all that is in its cache, which by default it shares with every other app.

@@ -20,8 +20,11 @@ SIZES = ((256, 256), (512, 512), (1920, 1080), (3840, 2160))
 
 
 def milliseconds(call, content):
-    """The median of a second's calls, or one call if that takes longer."""
-    return f"{1000 * np.median(time_calls(lambda: call(content), 1)):.0f}"
+    """The median of a second's calls after a first one, or the first if that is very long."""
+    times = time_calls(lambda: call(content), 0)
+    if times[0] < 3:
+        times = time_calls(lambda: call(content), 1)
+    return f"{1000 * np.median(times):.0f}"
 
 
 def rows(bundle, backend, folder):

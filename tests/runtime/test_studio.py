@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from core.patterns import pattern
 from core.ratings import read_ratings
+from runtime.studio.__main__ import main
 from runtime.studio.api import MAX_QUEUE
 from runtime.studio.easel import Easel
 from tests.support.common import ROOT, difference
@@ -108,6 +109,20 @@ def test_it_stays_on_loopback_and_serves_no_other_file(studio, photo):
     for path in (photo, studio.folder / "private.txt", "private.txt", f"{studio.url}/api/styles"):
         assert httpx.get(f"{studio.url}/gradio_api/file={path}").status_code == 403
     assert httpx.get(studio.url, headers={"Host": "rebound.example"}).status_code == 400
+
+
+def test_replies_do_not_wait_for_an_ack(monkeypatch):
+    options = []
+
+    def serve(listener, *_):
+        with socket.create_connection(listener.getsockname()), listener.accept()[0] as accepted:
+            options.append(accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY))
+
+    monkeypatch.setattr("runtime.studio.server.serve", serve)
+    # So that what the command sets is put back.
+    monkeypatch.setenv("GRADIO_TEMP_DIR", "")
+    main(["--port", "0"])
+    assert len(options) == 1 and options[0]
 
 
 def test_people_rating_at_once_lose_nothing(stylizer, photo, tmp_path):
