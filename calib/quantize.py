@@ -102,9 +102,9 @@ def judge(source: Bundle, result: Bundle, pairs: list[Pair], gate: float) -> str
     quality = [worst_psnr(pictures, wanted) for pictures in painted]
     if not quality[1] >= gate:
         raise StylepressError(
-            f"the worst held-out pair gives {quality[1]:.1f} dB, under the gate of {gate:g}, so "
-            "nothing "
-            "was written; raise --pairs, try another --method, or lower --min-psnr"
+            f"the worst held-out pair gives {quality[1]:.1f} dB, under the gate of {gate:g} "
+            f"(uncalibrated, {quality[0]:.1f} dB in {backends[0].precision}), so nothing was "
+            "written; raise --pairs, try another --method, or lower --min-psnr"
         )
     pictures = [
         [Image.fromarray(pixels) for pixels in row[:SHEET_PAIRS]] for row in (wanted, painted[1])
