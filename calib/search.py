@@ -1,9 +1,9 @@
 """Choosing the lossy steps that are worth their error."""
 
-import time
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice, product
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from core.images import Pixels
 from runtime.backends import open_backend
 from runtime.backends.base import Arrays, Backend
 from runtime.costs import layer_costs
+from runtime.timing import time_calls
 
 # Each layer's own error is ranked on this many pairs.
 RANKING_PAIRS = 2
@@ -44,9 +45,7 @@ def best_seconds(backends: Sequence[Backend], pair: Pair) -> list[float]:
     times: list[float] = []
     while len(times) < MIN_TIMING_ROUNDS * len(backends) or sum(times) < TIMING_SECONDS:
         for backend, code in zip(backends, codes, strict=True):
-            start = time.perf_counter()
-            backend.paint(pair.content, code)
-            times.append(time.perf_counter() - start)
+            times += time_calls(partial(backend.paint, pair.content, code), 0)
     return list(np.reshape(times, (-1, len(backends))).min(0))
 
 
@@ -73,7 +72,7 @@ class Search:
 
     def reduce_tokens(self, role: str) -> int:
         """Attend to as few of a picture's tokens as will do. Returns how many each stands for."""
-        if self.trial.manifest.is_local or not tokens.attended(self.graphs[role].graph):
+        if not tokens.attended(self.graphs[role].graph):
             return 1
         for step, merge in product(tokens.STEPS, (True, False)):
             graph = tokens.reduced(self.graphs[role], step, merge)

@@ -6,6 +6,7 @@ from itertools import pairwise
 import onnx
 from onnx import helper
 
+from core.bundle import CONTENT, CONTEXT
 from export.attention import OPERATOR
 
 # Odd steps pick along diagonals, not columns, of a 64-token row.
@@ -13,17 +14,19 @@ STEPS = (15, 7, 5, 3, 2)
 
 
 def attended(graph: onnx.GraphProto) -> list[str]:
-    """The keys and values that a paper-size graph makes: a style code's, or self-attention's."""
-    code = [
-        output.name
-        for output in graph.output
-        if any(dim.dim_param == "tokens" for dim in output.type.tensor_type.shape.dim)
-    ]
+    """The keys and values whose number grows with the graph's picture. A lite model has none."""
     given = {value.name for value in graph.input}
-    return code or [
+    if CONTENT not in given:
+        return [
+            output.name
+            for output in graph.output
+            if any(dim.dim_param == "tokens" for dim in output.type.tensor_type.shape.dim)
+        ]
+    # A local model attends to its context, not to itself.
+    return [
         name
         for node in graph.node
-        if node.op_type == OPERATOR and node.input[2] not in given
+        if node.op_type == OPERATOR and node.input[2] not in given and CONTEXT not in given
         for name in node.input[1:3]
     ]
 

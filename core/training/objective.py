@@ -94,9 +94,8 @@ class Objective(nn.Module):
         count = min(EXTRA_SAMPLES, (len(content) + 1) // 2)
         content, painted = content[:count], painted[:count]
         down, right = torch.randint(PATCH + 1, (2,)).tolist()
-        moved = F.pad(
-            losses.degrained(content, self.grain), (right, -right, down, -down), mode="replicate"
-        )
+        clean = losses.degrained(content, self.grain) if self.grain else content
+        moved = F.pad(clean, (right, -right, down, -down), mode="replicate")
         moved = moved + torch.randn_like(moved) / 255
         code = {name: tensor[:count] for name, tensor in code.items()}
         repainted = self.model.stylize(moved, code)[..., down:, right:]
