@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-STYLE_TERMS = ("style", "gram", "texture")
+STYLE_TERMS = ("style", "gram", "texture", "marks")
 EXPLORATION = 0.3
 LEARNING_RATE = 0.15
 # A weight stays within a factor of e of the recipe's.

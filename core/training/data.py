@@ -1,5 +1,6 @@
 """Training pictures, read lazily. Sample n depends on the seed and n alone, for exact resuming."""
 
+import io
 import math
 import zlib
 from collections import deque
@@ -19,6 +20,7 @@ from core.errors import StylepressError
 from core.files import find_files
 from core.images import PICTURE_SUFFIXES, read_opaque
 from core.models.pixels import from_pictures
+from core.training.described import Described, joined
 from core.training.generated import generate_style
 from core.training.recipes import Recipe
 
@@ -57,6 +59,20 @@ def jitter_colour(picture: Image.Image, rng: Generator) -> Image.Image:
     return ImageEnhance.Contrast(picture).enhance(rng.uniform(0.85, 1.4))
 
 
+def with_sky(photo: Image.Image, rng: Generator) -> Image.Image:
+    """Above a ragged horizon, a smooth gradient with a camera's grain and JPEG blocks."""
+    gradient = photo.resize((2, 3), Image.Resampling.BOX).resize(photo.size)
+    grain = rng.normal(0, rng.uniform(0, 1.5), (photo.height, photo.width, 1))
+    sky = (np.asarray(gradient) + grain).round().clip(0, 255).astype(np.uint8)
+    horizon = photo.height * rng.uniform(0.3, 0.7) + rng.normal(0, 1.5, photo.width).cumsum()
+    above = np.arange(photo.height)[:, None] < horizon
+    file = io.BytesIO()
+    Image.fromarray(np.where(above[..., None], sky, photo)).save(
+        file, "JPEG", quality=int(rng.integers(75, 98))
+    )
+    return Image.open(file)
+
+
 @dataclass
 class Crops(Dataset[tuple[Tensor, list[str]]]):
     """Item n is a batch of augmented crops, with the unreadable files met on the way."""
@@ -68,6 +84,7 @@ class Crops(Dataset[tuple[Tensor, list[str]]]):
     zoom: Zoom
     jittered_share: float
     generated_share: float = 0
+    sky_share: float = 0
 
     def __getitem__(self, index: int) -> tuple[Tensor, list[str]]:
         rng = np.random.default_rng([*self.seed, index])
@@ -85,7 +102,10 @@ class Crops(Dataset[tuple[Tensor, list[str]]]):
             except StylepressError:
                 unreadable.append(str(path))
                 continue
-            return jitter_colour(crop, rng) if rng.random() < self.jittered_share else crop
+            if rng.random() < self.jittered_share:
+                crop = jitter_colour(crop, rng)
+            # No draw without a share, so that a run without skies keeps its samples.
+            return with_sky(crop, rng) if self.sky_share and rng.random() < self.sky_share else crop
         raise StylepressError(f"no picture beside {self.files[0]} can be read; check the folder")
 
 
@@ -108,6 +128,7 @@ class Folders:
                 r.crop,
                 (1, r.zoom),
                 r.jittered_share / 2,
+                sky_share=r.sky_share,
             ),
             Crops(
                 self.art,
@@ -140,12 +161,12 @@ def is_readable(path: Path) -> bool:
 
 def echoed_batches(
     crops: Crops,
-    describe: Callable[[Tensor], list[Tensor]],
+    describe: Callable[[Tensor], Described],
     reuse: int,
     start: int,
     workers: int,
     unreadable: set[str],
-) -> Iterator[list[Tensor]]:
+) -> Iterator[Described]:
     """Yield `describe(crops)` from batch `start` on, drawing each crop about `reuse` times.
 
     Describing a target costs half as much as learning from it, so on a CPU reuse pays.
@@ -153,7 +174,7 @@ def echoed_batches(
     loader = iter(DataLoader(crops, None, sampler=count(start // reuse), num_workers=workers))
     # Deep, so that steps in a row do not keep meeting the same few crops.
     depth = max(1, reuse**2 // 2)
-    pool: deque[list[Tensor]] = deque(maxlen=depth)
+    pool: deque[Described] = deque(maxlen=depth)
     for step in count(start):
         for _ in range(depth if step == start else int(step % reuse == 0)):
             pictures, skipped = next(loader)
@@ -164,7 +185,4 @@ def echoed_batches(
         picks = [
             divmod(int(i), crops.batch) for i in rng.permutation(depth * crops.batch)[: crops.batch]
         ]
-        yield [
-            torch.cat([pool[chunk][part][row : row + 1] for chunk, row in picks])
-            for part in range(len(pool[0]))
-        ]
+        yield joined([pool[chunk].row(row) for chunk, row in picks])

@@ -82,26 +82,45 @@ def gram_loss(found: list[Tensor], wanted: list[Tensor]) -> Tensor:
     return feature_loss(grams(found), grams(wanted))
 
 
-def distance(difference: Tensor) -> Tensor:
+def distances(difference: Tensor) -> Tensor:
     """Root mean square for each sample, so that a hard style does not drown out its batch."""
-    return (difference.square().flatten(1).mean(1) + 1e-8).sqrt().mean()
+    return (difference.square().flatten(1).mean(1) + 1e-8).sqrt()
 
 
-def texture_loss(found: list[Tensor], wanted: list[Tensor]) -> Tensor:
-    """Means, deviations and covariances, all in the features' own units. It draws the marks."""
-    losses = []
+def distance(difference: Tensor) -> Tensor:
+    return distances(difference).mean()
+
+
+def texture_distances(found: list[Tensor], wanted: list[Tensor], covariances: float) -> Tensor:
+    """[B, layers]: between means, deviations and covariances, all in the features' own units."""
+    layers = []
     for mean, covariance, wanted_mean, wanted_covariance in zip(
         found[::2], found[1::2], wanted[::2], wanted[1::2], strict=True
     ):
         wanted_deviation = deviation(wanted_covariance)
         scale = (wanted_deviation + 0.5).rsqrt()
         scaled = (covariance - wanted_covariance) * scale[:, :, None] * scale[:, None]
-        losses.append(
-            distance(mean - wanted_mean)
-            + distance(deviation(covariance) - wanted_deviation)
-            + 4 * distance(scaled)
+        layers.append(
+            distances(mean - wanted_mean)
+            + distances(deviation(covariance) - wanted_deviation)
+            + covariances * distances(scaled)
         )
-    return torch.stack(losses).mean()
+    return torch.stack(layers, 1)
+
+
+def texture_loss(found: list[Tensor], wanted: list[Tensor]) -> Tensor:
+    return texture_distances(found, wanted, covariances=4).mean()
+
+
+def marks_loss(found: list[Tensor], wanted: list[Tensor], photo: list[Tensor]) -> Tensor:
+    """The share of the way from the photo's texture to the style's that is still to go.
+
+    As a share, a soft painting pulls as hard as a line drawing. Each layer counts half as much as
+    the one before, since the deep ones are met most cheaply by patterns that the style lacks.
+    """
+    left, whole = (texture_distances(side, wanted, covariances=1.3) for side in (found, photo))
+    weights = 0.5 ** torch.arange(left.shape[1], device=left.device)
+    return (left / (whole + 0.2) * weights / weights.sum()).sum(1).mean()
 
 
 def colour_loss(image: Tensor, style: Tensor, axes: Tensor) -> Tensor:
@@ -188,10 +207,31 @@ def calm_loss(image: Tensor, content: Tensor) -> Tensor:
     return (slope(image) / (1 + (busyness / 0.02).square())).mean()
 
 
+def blurred(image: Tensor, side: int) -> Tensor:
+    padded = F.pad(image, 4 * [side // 2], mode="replicate")
+    return F.avg_pool2d(F.avg_pool2d(padded, (side, 1), 1), (1, side), 1)
+
+
+def sky_loss(image: Tensor, content: Tensor) -> Tensor:
+    """Patterns up to 20 px wide where the photo is quite smooth.
+
+    Squared, so that soft brushwork costs little and a bold weave a lot. `calm_loss` goes by slopes,
+    which such wide patterns hardly have.
+    """
+
+    def energy(picture: Tensor) -> Tensor:
+        smooth = blurred(F.avg_pool2d(picture, 4), 5)
+        detail = picture - F.interpolate(smooth, picture.shape[2:], mode="bilinear")
+        return F.avg_pool2d(detail.square().mean(1, keepdim=True), PATCH)
+
+    # Blurred, lest grain count as something to paint.
+    busyness = blurred(energy(blurred(content, 3)), 3) / 0.006**2
+    return ((energy(image) / (1 + busyness.square())).mean((1, 2, 3)) + 1e-5).sqrt().mean()
+
+
 def degrained(image: Tensor, levels: float) -> Tensor:
     """Without its faintest detail: a smooth sky's grain, banding and JPEG blocks."""
-    blurred = F.avg_pool2d(F.pad(image, (5, 5, 5, 5), mode="replicate"), 11, 1)
-    return image + (blurred - image).clamp(-levels / 255, levels / 255)
+    return image + (blurred(image, 11) - image).clamp(-levels / 255, levels / 255)
 
 
 def total_variation(image: Tensor) -> Tensor:

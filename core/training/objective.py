@@ -10,7 +10,10 @@ from torch.nn import functional as F
 from core.bundle import PATCH
 from core.models import StyleCode, Styler
 from core.training import losses
+from core.training.critic import Critic
+from core.training.described import Described
 from core.training.perceptual import Perceptual
+from core.training.recipes import Recipe
 
 # The identity and shift terms need passes of their own, so they look at part of the batch.
 EXTRA_SAMPLES = 2
@@ -20,25 +23,24 @@ class Objective(nn.Module):
     """A module, so that distributed training sees all of a step's passes as one."""
 
     def __init__(
-        self, model: Styler, perceptual: Perceptual, teacher: Styler | None = None, grain: float = 0
+        self, model: Styler, perceptual: Perceptual, teacher: Styler | None, recipe: Recipe
     ) -> None:
         super().__init__()
         self.teacher = teacher
-        self.grain = grain
+        self.critic = Critic(perceptual.channels) if recipe.critic and not teacher else None
+        self.grain = recipe.grain
         self.model = model
         self.perceptual = perceptual
 
-    def describe_photos(self, photos: Tensor) -> list[Tensor]:
-        return [photos, *losses.content_description(self.perceptual(photos))]
-
-    def describe_art(self, art: Tensor) -> list[Tensor]:
-        return [art, *losses.style_description(self.perceptual(art))]
+    def describe(self, pictures: Tensor) -> Described:
+        features = self.perceptual(pictures)
+        return Described(pictures, features, losses.style_description(features))
 
     def forward(
-        self, photos: list[Tensor], art: list[Tensor], wanted: Collection[str]
+        self, photos: Described, art: Described, wanted: Collection[str]
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """Takes described batches; returns the painted pictures and the `wanted` terms."""
-        (content, *content_target), (style, *style_target) = photos, art
+        content, style, style_target = photos.pixels, art.pixels, art.statistics
         code = self.model.encode_style(style)
         painted = self.model.stylize(content, code).float()
         # Only if a term asks: VGG is most of a step, and imitating a teacher needs none.
@@ -46,11 +48,12 @@ class Objective(nn.Module):
         statistics = cache(lambda: losses.style_description(features()))
         measures: dict[str, Callable[[], Tensor]] = {
             "content": lambda: losses.feature_loss(
-                losses.content_description(features()), content_target
+                *map(losses.content_description, (features(), photos.features))
             ),
             "style": lambda: losses.style_loss(statistics(), style_target),
             "gram": lambda: losses.gram_loss(statistics(), style_target),
             "texture": lambda: losses.texture_loss(statistics(), style_target),
+            "marks": lambda: losses.marks_loss(statistics(), style_target, photos.statistics),
             "colour": lambda: losses.colour_loss(
                 painted, style, F.normalize(torch.randn(16, 3)).to(painted)
             ),
@@ -58,6 +61,7 @@ class Objective(nn.Module):
             "structure": lambda: losses.structure_loss(painted, content),
             "grid": lambda: losses.grid_loss(painted),
             "calm": lambda: losses.calm_loss(painted, content),
+            "sky": lambda: losses.sky_loss(painted, content),
             "layout": lambda: losses.layout_loss(painted, content, style),
             "variation": lambda: losses.total_variation(painted),
             "imitation": lambda: self.imitation_loss(content, style, painted),
@@ -66,6 +70,8 @@ class Objective(nn.Module):
         terms = {name: measure() for name, measure in measures.items() if name in wanted}
         if "identity_pixels" in wanted or "identity_features" in wanted:
             terms |= self.identity_losses(content[:EXTRA_SAMPLES], style[:EXTRA_SAMPLES])
+        if self.critic and "critic" in wanted:
+            terms |= self.critic.terms(features(), art)
         return painted, terms
 
     def imitation_loss(self, content: Tensor, style: Tensor, painted: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from core.models.checkpoint import frozen
 
 Settings = TypeVar("Settings", "Recipe", ModelConfig)
 MIN_CROP = 32
+CRITIC_WARMUP_STEPS = 60
 AT_LEAST_ONE = (
     "steps",
     "batch",
@@ -18,6 +19,7 @@ AT_LEAST_ONE = (
     "zoom",
     "style_zoom",
     "reuse",
+    "scaling_batches",
     "validate_every",
     "identity_every",
 )
@@ -38,6 +40,8 @@ class Recipe:
     style_zoom: float = 1
     jittered_share: float = 0
     generated_share: float = 0
+    # Of the photos, whose upper part becomes a smooth sky.
+    sky_share: float = 0
     reuse: int = 1
 
     optimiser: Literal["adam", "muon"] = "adam"
@@ -56,6 +60,8 @@ class Recipe:
 
     perceptual: str = "vgg19"
     perceptual_depth: int = 5
+    # Its channels are scaled on this many batches. Give more with a small batch.
+    scaling_batches: int = 1
     # A local file of its weights, for a machine that cannot download them.
     perceptual_weights: str = ""
 
@@ -67,12 +73,15 @@ class Recipe:
     gram: float = 0
     variation: float = 0
     texture: float = 0
+    marks: float = 0
+    critic: float = 0
     colour: float = 0
     detail: float = 0
     structure: float = 0
     shift: float = 0
     grid: float = 0
     calm: float = 0
+    sky: float = 0
     layout: float = 0
     # The shift loss asks that detail under this many grey levels change nothing.
     grain: float = 0
@@ -101,6 +110,9 @@ class Recipe:
         rise = (step / self.steps - self.adversarial_start) / (1 - self.adversarial_start)
         for term in ("adversarial", "matching"):
             weights[term] *= max(0, rise)
+        # The painter waits for the critic to learn something.
+        weights["critic"] *= min(1, (step + 1) / CRITIC_WARMUP_STEPS)
+        weights["critic_error"] = float(self.critic > 0)
         if step % self.identity_every:
             weights["identity_pixels"] = weights["identity_features"] = 0
         return {term: weight for term, weight in weights.items() if weight}
@@ -108,7 +120,8 @@ class Recipe:
 
 TERMS = (
     "content", "style", "identity_pixels", "identity_features", "gram", "variation", "texture",
-    "colour", "detail", "layout", "structure", "shift", "grid", "calm", "adversarial", "matching",
+    "marks", "critic", "colour", "detail", "layout", "structure", "shift", "grid", "calm", "sky",
+    "adversarial", "matching",
 )  # fmt: skip
 
 LITE = Recipe(

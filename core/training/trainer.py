@@ -24,7 +24,8 @@ from core.models.checkpoint import model_id
 from core.ratings import Rating
 from core.shipped import migrations_to
 from core.training.agent import Agent
-from core.training.data import Folders, echoed_batches
+from core.training.data import Crops, Folders, echoed_batches
+from core.training.described import Described
 from core.training.discriminators import Discriminators, discriminator_loss, generator_terms
 from core.training.objective import Objective
 from core.training.perceptual import Perceptual
@@ -86,12 +87,15 @@ class Trainer:
         perceptual = Perceptual.load(
             recipe.perceptual, recipe.perceptual_depth, recipe.perceptual_weights
         )
-        some_photos, some_art = (crops[0][0] for crops in self.folders.training(process=0))
+        some_photos, some_art = (
+            torch.cat([crops[index][0] for index in range(recipe.scaling_batches)])
+            for crops in self.folders.training(process=0)
+        )
         perceptual.equalise(torch.cat([some_photos, F.interpolate(some_art, recipe.crop)]))
         teacher = load(recipe.teacher).requires_grad_(False) if recipe.teacher else None
         if teacher and not fine_tuning:
             inherit(model, teacher)
-        self.objective = Objective(model, perceptual, teacher, recipe.grain)
+        self.objective = Objective(model, perceptual, teacher, recipe)
         self.parallel_objective, self.optimiser = accelerator.prepare(
             self.objective, make_optimiser(model, recipe, accelerator.mixed_precision == "bf16")
         )
@@ -101,13 +105,17 @@ class Trainer:
         if accelerator.scaler:
             self.parts["scaler"] = accelerator.scaler
         self.agent = self.parts["agent"] = Agent()
+        if critic := self.objective.critic:
+            adam = accelerator.prepare(torch.optim.Adam(critic.parameters(), betas=(0.5, 0.99)))
+            self.optimisers.append(adam)
+            self.parts |= {"critic": critic, "critic_optimiser": adam}
         self.judges = self.taste = None
         if recipe.adversarial or recipe.matching:
             torch.manual_seed(recipe.seed)
             self.judges = self.parts["judges"] = Discriminators(recipe.discriminator_width)
             adam = torch.optim.Adam(self.judges.parameters(), 2e-4, betas=(0.5, 0.999))
             self.parallel_judges, adam = accelerator.prepare(self.judges, adam)
-            self.optimisers.append(self.parts.setdefault("judges_optimiser", adam))
+            self.parts["judges_optimiser"] = adam
         if ratings is not None:
             self.taste = self.parts["taste"] = Taste(ratings, recipe.crop).to(accelerator.device)
             note(
@@ -130,27 +138,22 @@ class Trainer:
         self.step, self.scores = state["step"], state["scores"]
         self.unreadable = set(state["unreadable"])
 
-    def batches(self) -> Iterator[tuple[list[Tensor], list[Tensor]]]:
+    def batches(self) -> Iterator[tuple[Described, Described]]:
         device = self.accelerator.device
 
-        def stream(crops: Any, describe: Any) -> Iterator[list[Tensor]]:
+        def describe(pictures: Tensor) -> Described:
+            if self.recipe.teacher:
+                return Described(pictures.to(device), [], [])
+            return self.objective.describe(pictures.to(device))
+
+        def stream(crops: Crops) -> Iterator[Described]:
             start, workers = self.step * self.recipe.accumulate, 2 * (device.type == "cuda")
             return echoed_batches(
-                crops,
-                lambda batch: describe(batch.to(device)),
-                self.recipe.reuse,
-                start,
-                workers,
-                self.unreadable,
+                crops, describe, self.recipe.reuse, start, workers, self.unreadable
             )
 
         photos, art = self.folders.training(self.accelerator.process_index)
-        if self.recipe.teacher:
-            return zip(
-                *(stream(crops, lambda batch: [batch]) for crops in (photos, art)), strict=True
-            )
-        describe = self.objective.describe_photos, self.objective.describe_art
-        return zip(stream(photos, describe[0]), stream(art, describe[1]), strict=True)
+        return zip(stream(photos), stream(art), strict=True)
 
     def train(self) -> None:
         main, batches = self.accelerator.is_main_process, self.batches()
@@ -185,7 +188,7 @@ class Trainer:
             self.scores[:-patience]
         )
 
-    def learn(self, batches: Iterator[tuple[list[Tensor], list[Tensor]]]) -> dict[str, float]:
+    def learn(self, batches: Iterator[tuple[Described, Described]]) -> dict[str, float]:
         """One optimiser step. Returns the terms, averaged over all of its samples."""
         accelerator, recipe = self.accelerator, self.recipe
         weights = self.agent.adjust(recipe.weights_at(self.step))
@@ -201,8 +204,10 @@ class Trainer:
             if self.taste:
                 terms["rating"] = self.taste.penalty(painted)
             if self.judges and adversarial:
-                terms |= generator_terms(self.judges, painted, art[0])
-                terms["discriminator"] = discriminator_loss(self.parallel_judges, painted, art[0])
+                terms |= generator_terms(self.judges, painted, art.pixels)
+                terms["discriminator"] = discriminator_loss(
+                    self.parallel_judges, painted, art.pixels
+                )
                 weights["discriminator"] = 1
             terms["loss"] = torch.stack(
                 [weight * terms[name] for name, weight in weights.items()]
@@ -218,7 +223,7 @@ class Trainer:
 
         for group in self.optimiser.param_groups:
             group["lr"] = recipe.learning_rate_at(self.step)
-        for optimiser in self.optimisers[: 1 + adversarial]:
+        for optimiser in self.optimisers + [self.parts.get("judges_optimiser")] * adversarial:
             accelerator.unscale_gradients(optimiser)
             parameters = [p for group in optimiser.param_groups for p in group["params"]]
             nn.utils.clip_grad_norm_(parameters, recipe.clip)

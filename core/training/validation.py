@@ -16,7 +16,7 @@ class Validation:
     def __init__(self, objective: Objective, photos: Tensor, art: Tensor) -> None:
         self.objective = objective
         with torch.no_grad():
-            self.photos, self.art = objective.describe_photos(photos), objective.describe_art(art)
+            self.photos, self.art = objective.describe(photos), objective.describe(art)
 
     @torch.no_grad()
     def __call__(self) -> tuple[dict[str, float], Image.Image]:
@@ -28,5 +28,5 @@ class Validation:
         scores["periodicity"] = float(periodicity(painted))
         # Lower is better. No training weight enters it, so runs and agents can be compared by it.
         scores["score"] = scores["content"] + scores["texture"]
-        rows = [to_pictures(batch) for batch in (self.photos[0], self.art[0], painted)]
+        rows = [to_pictures(batch) for batch in (self.photos.pixels, self.art.pixels, painted)]
         return scores, contact_sheet(rows, rows[0][0].size)

@@ -1,14 +1,19 @@
+import numpy as np
 import pytest
 import timm
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 from torch.nn import functional as F
 
 from core.errors import StylepressError
 from core.metrics.periodicity import periodicity
 from core.models.pixels import from_pixels
-from core.patterns import patterns
+from core.patterns import pattern, patterns
 from core.training import losses
+from core.training.critic import Critic
+from core.training.data import with_sky
+from core.training.described import Described
 from core.training.perceptual import Perceptual
 from tests.support.networks import small_vgg
 
@@ -87,3 +92,50 @@ def test_the_detail_loss_sees_the_marks_colour_but_not_where_they_are():
     grey_marks = style.mean(1, keepdim=True).expand_as(style)
     assert losses.detail_loss(style.flip(3) + 0.2, style) < 0.001
     assert losses.detail_loss(grey_marks, style) > 0.1
+
+
+def test_the_marks_loss_is_a_share_of_the_photos_distance_however_far_that_is():
+    def share(way, distance):
+        maps = [torch.randn(1, 4, 8, 8)] * 2
+        found, wanted, photo = (
+            losses.style_description([x + offset * distance for x in maps])
+            for offset in (1 - way, 0, 1)
+        )
+        return float(losses.marks_loss(found, wanted, photo))
+
+    for distance in (10, 100):
+        shares = [share(way, distance) for way in (0, 0.5, 1)]
+        assert shares == pytest.approx([1, 0.5, 0], abs=0.03)
+
+
+def test_the_sky_loss_sees_a_weave_only_where_the_photo_is_smooth():
+    gradient = torch.linspace(0.4, 0.6, 96).expand(1, 3, 96, 96)
+    woven = gradient + 0.2 * torch.arange(96).div(2).sin()[:, None]
+    busy = from_pixels(torch.from_numpy(patterns(1, 96, 96)))
+    assert losses.sky_loss(woven, gradient) > 0.1
+    assert losses.sky_loss(1 - 2 * gradient, gradient) < 0.01
+    assert losses.sky_loss(woven, busy) < 0.02
+
+
+def test_a_sky_is_smooth_and_leaves_the_ground():
+    photo = pattern(96, 96).astype(float)
+    result = np.asarray(with_sky(Image.fromarray(pattern(96, 96)), np.random.default_rng(0)), float)
+    assert abs(np.diff(result[:12], axis=1)).mean() < abs(np.diff(photo[:12], axis=1)).mean() / 2
+    assert abs(result - photo)[-12:].mean() < abs(result - photo)[:12].mean() / 3
+
+
+def test_the_critic_learns_from_its_own_error_and_the_painter_from_the_other():
+    critic, maps = Critic([4, 4, 4]), [torch.rand(1, 4, 8, 8) for _ in range(3)]
+    art = Described(torch.empty(1), maps, losses.style_description(maps))
+    painted = [(x + 1).requires_grad_() for x in maps]
+    critic.terms(painted, art)["critic"].backward()
+    assert all(weight.grad is None for weight in critic.parameters())
+    assert painted[1].grad.any()
+
+    painted[1].grad, adam, errors = None, torch.optim.Adam(critic.parameters(), 0.01), []
+    for _ in range(20):
+        errors.append(critic.terms(painted, art)["critic_error"])
+        errors[-1].backward()
+        adam.step()
+        adam.zero_grad()
+    assert errors[-1] < errors[0] / 2 and painted[1].grad is None

@@ -25,6 +25,7 @@ GAN = [
     "adversarial_start=0.2",
     "agent=true",
     "accumulate=2",
+    *("marks=1", "critic=0.3", "sky=5", "sky_share=0.5", "scaling_batches=2"),
 ]
 
 
@@ -71,6 +72,7 @@ def test_paper_size_presets_take_a_step(train_here, tmp_path, preset):
 def test_a_killed_run_resumes_to_the_same_weights(arguments, train_here, tmp_path, monkeypatch):
     train_here(*GAN, "--out", tmp_path / "whole")
     assert len(logged(tmp_path / "whole", "train/discriminator")) == 7
+    assert len(logged(tmp_path / "whole", "train/critic_error")) == 9
 
     environment = ENVIRONMENT | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
     with subprocess.Popen(

@@ -1,0 +1,56 @@
+"""A discriminator on the loss network's features, which a step has computed anyway.
+
+Matching statistics can be met by patterns that no painter made. The critic learns to spot them.
+"""
+
+from itertools import chain, repeat
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.parametrizations import spectral_norm
+
+from core.training.described import Described
+from core.training.discriminators import verdict_loss
+from core.training.losses import deviation
+
+WIDTH = 64
+
+
+class Critic(nn.Module):
+    """A small head for each layer but the first. The largest is read in cells of 2×2, for speed."""
+
+    def __init__(self, layer_channels: list[int]) -> None:
+        super().__init__()
+        self.heads = nn.ModuleList(
+            nn.Sequential(
+                spectral_norm(nn.Conv2d(channels, WIDTH, cells, cells)),
+                nn.LeakyReLU(0.2),
+                spectral_norm(nn.Conv2d(WIDTH, WIDTH, 3, padding=1)),
+                nn.LeakyReLU(0.2),
+                spectral_norm(nn.Conv2d(WIDTH, 1, 1)),
+            )
+            for channels, cells in zip(layer_channels[1:], chain([2], repeat(1)), strict=False)
+        )
+
+    def forward(self, maps: list[Tensor]) -> list[Tensor]:
+        return [head(grid) for head, grid in zip(self.heads, maps, strict=True)]
+
+    def terms(self, painted: list[Tensor], art: Described) -> dict[str, Tensor]:
+        """The painter's loss, which leaves no gradient in the critic, and the critic's own."""
+        fake, real = in_units_of(art, painted), in_units_of(art, art.features)
+        weights = {name: weight.detach() for name, weight in self.named_parameters()}
+        return {
+            "critic": verdict_loss(torch.func.functional_call(self, weights, (fake,)), real=True),
+            "critic_error": verdict_loss(self([grid.detach() for grid in fake]), real=False)
+            + verdict_loss(self(real), real=True),
+        }
+
+
+def in_units_of(art: Described, features: list[Tensor]) -> list[Tensor]:
+    """Centred and scaled by the style's statistics, so that one critic judges for every style."""
+    layers = list(zip(features, art.statistics[::2], art.statistics[1::2], strict=True))[1:]
+    return [
+        (grid - mean[..., None, None].to(grid))
+        / (deviation(covariance) + 0.5)[..., None, None].to(grid)
+        for grid, mean, covariance in layers
+    ]
