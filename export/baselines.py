@@ -29,8 +29,8 @@ def eager(task: Task) -> Prepared:
     device = torch.device(task["device"] or "cuda" if on_gpu else "cpu")
     model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     forward = torch.compile(model) if task["compiled"] else model
-    # The same precision as ours, where the hardware has it.
-    precision = "fp16" if on_gpu else "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+    fastest = "fp16" if on_gpu else "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+    precision = "fp32" if task["precision"] == "fp32" else fastest
     half = torch.float16 if on_gpu else torch.bfloat16
 
     @torch.inference_mode()

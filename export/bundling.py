@@ -24,7 +24,7 @@ from core.files import atomic
 from core.models import Styler
 from core.models.checkpoint import model_id
 from export.audit import audit
-from export.comparison import SMALL_CASES, Case, Target, check, expect
+from export.comparison import BF16_CASES, SMALL_CASES, Case, Expectation, Target, check, expect
 from export.graphs import trace
 from export.half import to_half
 from export.rewrites import rewrite
@@ -68,20 +68,28 @@ def write_bundle(model: Styler, folder: Path) -> Bundle:
 
 def require_parity(bundle: Bundle, model: Styler) -> None:
     expectations = [expect(model, case) for case in SMALL_CASES]
-    for precision in ("fp32", "fp16", "bf16"):
-        results = check(bundle, [Target("openvino", "cpu", precision)], expectations)
-        if not (failure := next((result for result in results if result.failed), None)):
-            continue
-        finding = (
-            f"{failure.runner} gives {failure.fidelity} on {failure.case}, "
-            f"under {failure.required} dB"
-        )
-        if precision != "bf16":
+    for precision in ("fp32", "fp16"):
+        if fault := first_fault(bundle, precision, expectations):
             raise StylepressError(
-                f"{finding}; nothing was written, please report this with the checkpoint"
+                f"{fault}; nothing was written, please report this with the checkpoint"
             )
-        note(f"{finding}; CPUs will run this bundle in fp32")
+    expectations += [expect(model, case) for case in BF16_CASES]
+    if fault := first_fault(bundle, "bf16", expectations):
+        note(f"{fault}; CPUs will run this bundle in fp32")
         bundle.manifest.bf16_passes_parity = False
+
+
+def first_fault(bundle: Bundle, precision: str, expectations: list[Expectation]) -> str | None:
+    """What could not be checked has not passed."""
+    for result in check(bundle, [Target("openvino", "cpu", precision)], expectations):
+        if result.skipped:
+            return f"{result.runner} cannot be checked, since {result.skipped}"
+        if result.failed:
+            return (
+                f"{result.runner} gives {result.fidelity} on {result.case}, "
+                f"under {result.required} dB"
+            )
+    return None
 
 
 def signature(model: onnx.ModelProto) -> dict[str, dict[str, Shape]]:

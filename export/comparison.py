@@ -13,7 +13,7 @@ from core.fidelity import Fidelity, compare
 from core.images import Pixels, Size
 from core.models import Styler
 from core.models.pixels import from_pixels, to_pixels
-from core.patterns import patterns
+from core.patterns import Subject, drawing, fog, pattern, patterns
 from runtime.backends import open_backend
 from runtime.backends.base import Backend, Unavailable
 
@@ -22,9 +22,14 @@ class Case(NamedTuple):
     batch: int
     content: Size
     style: Size
+    # What draws the content, and the style.
+    subjects: tuple[Subject, Subject] = (pattern, pattern)
 
     def __str__(self) -> str:
-        return "{} of {}x{}, style {}x{}".format(self.batch, *self.content, *self.style)
+        sizes = "{} of {}x{}, style {}x{}".format(self.batch, *self.content, *self.style)
+        if set(self.subjects) == {pattern}:
+            return sizes
+        return "the {} picture, style {}".format(*(draw.__name__ for draw in self.subjects))
 
 
 class Target(NamedTuple):
@@ -39,6 +44,11 @@ SMALL_CASES = (
     Case(1, (13, 70), (64, 64)),
     Case(1, (131, 97), (75, 120)),
     Case(3, (48, 40), (56, 33)),
+)
+# BF16 loses most on pale and smooth pictures, in which what tokens share dwarfs how they differ.
+BF16_CASES = tuple(
+    Case(1, (192, 128), (128, 128), subjects)
+    for subjects in ((fog, fog), (pattern, drawing), (fog, drawing))
 )
 TARGETS = (
     Target("tensorrt", "cuda", "fp16"),
@@ -69,7 +79,8 @@ class Expectation:
 
 @torch.inference_mode()
 def expect(model: Styler, case: Case) -> Expectation:
-    content, style = patterns(case.batch, *case.content), patterns(case.batch, *case.style, seed=50)
+    content = patterns(case.batch, *case.content, subject=case.subjects[0])
+    style = patterns(case.batch, *case.style, seed=50, subject=case.subjects[1])
     device = next(model.parameters()).device
     # TF32, the default for convolutions on recent GPUs, is no better than what is being checked.
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):

@@ -34,7 +34,8 @@ def plain_graph(task: Task) -> Prepared:
         model = core.read_model(task["graph"])
         pictures = pictures[: len(model.inputs)]
         model.reshape({index: list(picture.shape) for index, picture in enumerate(pictures)})
-        compiled = core.compile_model(model, "CPU")
+        exact = {"INFERENCE_PRECISION_HINT": "f32"} if task["precision"] == "fp32" else {}
+        compiled = core.compile_model(model, "CPU", exact)
         precision = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
         return f"openvino on cpu in {precision}", lambda: compiled(pictures)
 

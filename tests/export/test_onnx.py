@@ -2,11 +2,12 @@ import onnx
 import pytest
 
 from core import shipped
-from core.bundle import ROLES, graph_file
+from core.bundle import ROLES, Bundle, graph_file
 from core.errors import StylepressError
-from core.models import save
+from core.models import load, save
 from export import bundling
 from export import onnx as export_onnx
+from runtime.backends import open_backend
 from tests.support.common import assert_one_line_error, call, copy_of_shipped_bundle, files_in, run
 from tests.support.weights import lively
 
@@ -21,6 +22,15 @@ def test_graphs_that_fail_parity_leave_the_old_bundle_as_it_was(tmp_path, monkey
     with pytest.raises(StylepressError, match="under 50 dB; nothing was written"):
         call(export_onnx.main, tmp_path / "other.safetensors", "-o", bundle)
     assert (files_in(tmp_path), (bundle / "manifest.json").read_bytes()) == before
+
+
+def test_bf16_that_this_cpu_cannot_check_is_not_used_elsewhere(tmp_path, monkeypatch, capsys):
+    bundle = Bundle.open(copy_of_shipped_bundle(tmp_path))
+    with monkeypatch.context() as patch:
+        patch.setattr("openvino.Core.get_property", lambda *_: ["FP32"])
+        bundling.require_parity(bundle, load("pyramid-lite"))
+    assert "cannot be checked" in capsys.readouterr().err
+    assert open_backend(bundle, "openvino").precision == "fp32"
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "manifest.json", "model.safetensors"])

@@ -12,10 +12,10 @@ from core.bundle import ROLES, Bundle, graph_file
 from core.fidelity import compare
 from core.models import PRESETS
 from core.models.pixels import from_pixels, to_pixels
-from core.patterns import pattern, patterns
+from core.patterns import fog, pattern, patterns
 from export import engine
 from export.bundling import write_bundle
-from export.comparison import SMALL_CASES, TARGETS, Case, check, expect, report
+from export.comparison import SMALL_CASES, TARGETS, Case, check, expect, measure, report
 from runtime import Stylizer
 from tests.support.common import call, difference
 from tests.support.weights import lively
@@ -40,6 +40,14 @@ def test_parity(exported, target):
         pytest.skip(results[0].skipped)
     print(report(results))
     assert not any(result.failed or result.skipped for result in results)
+
+
+def test_the_default_precision_holds_on_pale_pictures(exported):
+    """In BF16, stytr2 passes the cases above and fails these."""
+    backend = Stylizer(exported.bundle.folder, device="cpu").backend
+    assert not measure(
+        backend, expect(exported.model, Case(1, (90, 150), (99, 80), (fog, fog)))
+    ).failed
 
 
 @torch.no_grad()

@@ -24,6 +24,7 @@ def test_the_checkpoint_and_the_bundle_agree_and_are_small(name, capsys):
     printed = capsys.readouterr().out
     assert printed.count("| ok") >= 8
     assert "tensorrt on cuda in fp16" in printed and "skipped" in printed
+    assert Bundle.open(bundle).manifest.bf16_passes_parity
     assert shipped.models()[name].stat().st_size < 10e6
     assert sum(file.stat().st_size for file in bundle.iterdir()) < 10e6
     styles = Stylizer(bundle, device="cpu").built_in_styles()
