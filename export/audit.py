@@ -112,8 +112,8 @@ def audit(graphs: dict[str, onnx.ModelProto], local: bool) -> dict[str, set[str]
         for value in graphs[CONTENT].graph.input
         if value.name in (CONTEXT, CONTEXT_WEIGHT)
     }
-    # Only sums grow with the picture, and `export.half` keeps those in FP32 at any size. So a
-    # paper-size model, for which a megapixel takes a minute, gets a smaller large picture.
+    # Only sums grow with the picture. CAPE's have under 100 terms, and `export.half` keeps the rest
+    # in FP32. So a paper-size model, for which a megapixel takes a minute, gets a smaller picture.
     *small, large = (picture[None] for picture in extreme_pictures(1024 if local else 256).values())
     codes = [style({STYLE: picture}) for picture in small]
     for picture in small:

@@ -11,7 +11,7 @@ from torch.export import Dim
 
 from core.bundle import CONTENT, CONTEXT, CONTEXT_USED, CONTEXT_WEIGHT, PAINTED, STYLE
 from core.models import Styler
-from core.models.pixels import from_pixels, to_pixels
+from core.models.pixels import from_pixels, to_pixels, to_planes
 from export.attention import OPSET, complete_attention
 
 
@@ -33,14 +33,21 @@ class ContentGraph(nn.Module):
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         code = dict(inputs)
-        content = from_pixels(code.pop(CONTENT))
-        context = self.model.encode_context(content)
-        if context is not None:
-            context = context + code.pop(CONTEXT_WEIGHT)[..., None, None] * (
-                code.pop(CONTEXT) - context
-            )
-        outputs = {PAINTED: to_pixels(self.model.stylize(content, code, context))}
-        return outputs if context is None else outputs | {CONTEXT_USED: context}
+        pixels = code.pop(CONTENT)
+        if not self.model.config.context_size:
+            return {PAINTED: to_pixels(self.model.stylize(from_pixels(pixels), code))}
+        # A local model takes the mean colour out anyway. Measured from one of the picture's own,
+        # the faint differences in fog survive BF16, whose steps near white are a whole grey level.
+        planes = to_planes(pixels)
+        # OpenVINO keeps FP32 from an output back to a product. Without one, that is every pixel.
+        origin = planes[..., :1, :1] @ planes.new_ones(1, 1)
+        content, origin = (planes - origin) * (1 / 255), origin * (1 / 255)
+        own = self.model.encode_context(content)
+        assert own is not None
+        weight = code.pop(CONTEXT_WEIGHT)[..., None, None]
+        context = own + weight * (code.pop(CONTEXT) - origin - own)
+        painted = to_pixels(self.model.stylize(content, code, context))
+        return {PAINTED: painted, CONTEXT_USED: context + origin}
 
 
 def trace(model: Styler) -> dict[str, onnx.ModelProto]:

@@ -29,14 +29,15 @@ def pad_to_multiple(image: Tensor, multiple: int) -> Tensor:
 def average_to(grid: Tensor, cells: int) -> Tensor:
     """`adaptive_avg_pool2d` as two matrix products: the original exports for one size only."""
 
-    def averaging(size: int) -> Tensor:
+    def members(size: int) -> Tensor:
         cell = torch.arange(cells, device=grid.device)[:, None]
         index = torch.arange(size, device=grid.device)
         inside = ((index + 1) * cells > cell * size) & (index * cells < (cell + 1) * size)
-        weights = inside.to(grid.dtype)
-        return weights / weights.sum(1, keepdim=True)
+        return inside.to(grid.dtype)
 
-    return averaging(grid.shape[2]) @ grid @ averaging(grid.shape[3]).T
+    rows, columns = members(grid.shape[2]), members(grid.shape[3])
+    # Divided last: BF16 would round weights of 1/n all the same way, and tint the whole result.
+    return rows @ grid @ columns.T / (rows.sum(1, keepdim=True) * columns.sum(1))
 
 
 def sample_to(grid: Tensor, cells: int) -> Tensor:

@@ -6,9 +6,13 @@ from PIL import Image
 from torch import Tensor
 
 
-def from_pixels(pixels: Tensor) -> Tensor:
+def to_planes(pixels: Tensor) -> Tensor:
     # TensorRT takes uint8 only straight into or out of a Cast, so the permute comes after.
-    return pixels.float().permute(0, 3, 1, 2) * (1 / 255)
+    return pixels.float().permute(0, 3, 1, 2)
+
+
+def from_pixels(pixels: Tensor) -> Tensor:
+    return to_planes(pixels) * (1 / 255)
 
 
 def to_pixels(image: Tensor) -> Tensor:
