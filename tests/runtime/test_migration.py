@@ -32,11 +32,15 @@ def test_a_linear_change_of_code_is_recovered(tmp_path):
         np.testing.assert_allclose(found, new[name], atol=0.02)
 
 
-def test_codes_of_the_first_edition_paint_as_their_pictures_do_today(stylizer):
-    frame, names = pattern(128, 96), list(shipped.styles(FIRST_EDITION))
+@pytest.mark.parametrize(
+    ("model", "edition"), [("pyramid-lite", FIRST_EDITION), ("tggan-lite", "1d6d2410a75ae10f")]
+)
+def test_codes_of_the_first_edition_paint_as_their_pictures_do_today(model, edition):
+    stylizer = Stylizer(model, device="cpu")
+    frame, names = pattern(128, 96), list(shipped.styles(edition))
     today = np.stack([stylizer.stylize_array(frame, name) for name in names]).astype(int)
-    assert len(names) == 8 and stylizer.bundle.manifest.model_id != FIRST_EDITION
-    for index, path in enumerate(shipped.styles(FIRST_EDITION).values()):
+    assert len(names) == 8 and stylizer.bundle.manifest.model_id != edition
+    for index, path in enumerate(shipped.styles(edition).values()):
         errors = np.abs(stylizer.stylize_array(frame, path) - today).mean((1, 2, 3))
         assert errors.argmin() == index and errors[index] < 6
 
