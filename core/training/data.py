@@ -67,7 +67,7 @@ def with_sky(photo: Image.Image, rng: Generator) -> Image.Image:
     horizon = photo.height * rng.uniform(0.3, 0.7) + rng.normal(0, 1.5, photo.width).cumsum()
     above = np.arange(photo.height)[:, None] < horizon
     file = io.BytesIO()
-    Image.fromarray(np.where(above[..., None], sky, photo)).save(
+    Image.fromarray(np.where(above[..., None], sky, np.asarray(photo))).save(
         file, "JPEG", quality=int(rng.integers(75, 98))
     )
     return Image.open(file)

@@ -36,7 +36,7 @@ class Perceptual(nn.Module):
         self.stages = nn.ModuleList(
             vgg_features[start:end] for start, end in zip([0, *ends], ends, strict=False)
         )
-        self.channels = [vgg_features[end - 2].out_channels for end in ends]
+        self.channels = [len(vgg_features[end - 2].get_parameter("bias")) for end in ends]
         self.requires_grad_(False).to(memory_format=torch.channels_last)
 
     @classmethod
