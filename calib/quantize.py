@@ -26,6 +26,7 @@ from core.errors import StylepressError, require
 from core.files import atomic, refuse_overwriting
 from core.images import encode_picture
 from core.sheets import contact_sheet
+from core.shipped import find_bundle
 from runtime.backends import open_backend
 
 SHEET_PAIRS = 4
@@ -36,7 +37,7 @@ RUNNER_SLACK_DB = 3
 def main(arguments: list[str] | None = None) -> None:
     parser = cli.Parser("calib.quantize", __doc__)
     add = parser.add_argument
-    add("bundle", metavar="BUNDLE")
+    add("bundle", type=find_bundle, metavar="BUNDLE", help="or a shipped model's name")
     add("--photos", type=Path, required=True, metavar="DIR")
     add("--art", type=Path, required=True, metavar="DIR")
     add("-o", "--output", type=Path, required=True, metavar="BUNDLE2")
