@@ -213,20 +213,25 @@ def blurred(image: Tensor, side: int) -> Tensor:
 
 
 def sky_loss(image: Tensor, content: Tensor) -> Tensor:
-    """Patterns up to 20 px wide where the photo is quite smooth.
+    """Patterns and halos up to 36 px wide where the photo is quite smooth.
 
     Squared, so that soft brushwork costs little and a bold weave a lot. `calm_loss` goes by slopes,
     which such wide patterns hardly have.
     """
+    # Blurred, lest grain count as something to paint.
+    content = blurred(content, 3)
+    cells = F.avg_pool2d(content, 4)
+    spread = (F.max_pool2d(cells, 3, 1, 1) + F.max_pool2d(-cells, 3, 1, 1)).mean(1, keepdim=True)
+    smooth = 1 / (1 + (spread / 0.03) ** 4)
 
     def energy(picture: Tensor) -> Tensor:
-        smooth = blurred(F.avg_pool2d(picture, 4), 5)
-        detail = picture - F.interpolate(smooth, picture.shape[2:], mode="bilinear")
-        return F.avg_pool2d(detail.square().mean(1, keepdim=True), PATCH)
+        # Against the mean of the smooth cells alone, so that the sky counts right up to a roof.
+        mean = blurred(smooth * F.avg_pool2d(picture, 4), 9) / blurred(smooth, 9)
+        detail = picture - F.interpolate(mean, picture.shape[2:], mode="bilinear")
+        return F.avg_pool2d(detail.square().mean(1, keepdim=True), 4)
 
-    # Blurred, lest grain count as something to paint.
-    busyness = blurred(energy(blurred(content, 3)), 3) / 0.006**2
-    return ((energy(image) / (1 + busyness.square())).mean((1, 2, 3)) + 1e-5).sqrt().mean()
+    weight = smooth / (1 + (blurred(smooth * energy(content), 3) / 0.01**2).square())
+    return ((weight * energy(image)).mean((1, 2, 3)) + 1e-5).sqrt().mean()
 
 
 def degrained(image: Tensor, levels: float) -> Tensor:
