@@ -5,19 +5,20 @@ Matching statistics can be met by patterns that no painter made. The critic lear
 
 from itertools import chain, repeat
 
-import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm
 
 from core.training.described import Described
-from core.training.discriminators import verdict_loss
+from core.training.discriminators import frozen_call, verdict_loss
 from core.training.losses import deviation
 
 WIDTH = 64
+# The loss network's layers that it reads.
+JUDGED = slice(1, None)
 
 
 class Critic(nn.Module):
-    """A small head for each layer but the first. The largest is read in cells of 2×2, for speed."""
+    """A small head for each layer. The largest is read in cells of 2×2, for speed."""
 
     def __init__(self, layer_channels: list[int]) -> None:
         super().__init__()
@@ -29,7 +30,7 @@ class Critic(nn.Module):
                 nn.LeakyReLU(0.2),
                 spectral_norm(nn.Conv2d(WIDTH, 1, 1)),
             )
-            for channels, cells in zip(layer_channels[1:], chain([2], repeat(1)), strict=False)
+            for channels, cells in zip(layer_channels[JUDGED], chain([2], repeat(1)), strict=False)
         )
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
@@ -38,9 +39,8 @@ class Critic(nn.Module):
     def terms(self, painted: list[Tensor], art: Described) -> dict[str, Tensor]:
         """The painter's loss, which leaves no gradient in the critic, and the critic's own."""
         fake, real = in_units_of(art, painted), in_units_of(art, art.features)
-        weights = {name: weight.detach() for name, weight in self.named_parameters()}
         return {
-            "critic": verdict_loss(torch.func.functional_call(self, weights, (fake,)), real=True),
+            "critic": verdict_loss(frozen_call(self, fake), real=True),
             "critic_error": verdict_loss(self([grid.detach() for grid in fake]), real=False)
             + verdict_loss(self(real), real=True),
         }
@@ -48,7 +48,7 @@ class Critic(nn.Module):
 
 def in_units_of(art: Described, features: list[Tensor]) -> list[Tensor]:
     """Centred and scaled by the style's statistics, so that one critic judges for every style."""
-    layers = list(zip(features, art.statistics[::2], art.statistics[1::2], strict=True))[1:]
+    layers = zip(features, art.statistics[::2][JUDGED], art.statistics[1::2][JUDGED], strict=True)
     return [
         (grid - mean[..., None, None].to(grid))
         / (deviation(covariance) + 0.5)[..., None, None].to(grid)

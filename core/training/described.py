@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 class Described(NamedTuple):
-    """Every tensor has the batch first."""
+    """Only the maps and statistics that some term reads. Every tensor has the batch first."""
 
     pixels: Tensor
     features: list[Tensor]

@@ -1,6 +1,7 @@
 """TG-GAN's two judges of whether a picture is art: one sees all of it, one sees patches."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -57,10 +58,14 @@ def discriminator_loss(judges: nn.Module, painted: Tensor, art: Tensor) -> Tenso
     return verdict_loss(list(fake), real=False) + verdict_loss(list(real), real=True)
 
 
+def frozen_call(judge: nn.Module, painted: Tensor | list[Tensor]) -> Any:
+    """With detached weights: the painter's loss must leave no gradient in its judge."""
+    weights = {name: weight.detach() for name, weight in judge.named_parameters()}
+    return torch.func.functional_call(judge, weights, (painted,))
+
+
 def generator_terms(judges: nn.Module, painted: Tensor, art: Tensor) -> dict[str, Tensor]:
-    # Detached weights: the painter's loss must leave no gradient in the judges.
-    weights = {name: weight.detach() for name, weight in judges.named_parameters()}
-    logits, found = torch.func.functional_call(judges, weights, painted)
+    logits, found = frozen_call(judges, painted)
     with torch.no_grad():
         _, wanted = judges(art)
     means = ([feature.mean((2, 3)) for feature in side] for side in (found, wanted))

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from core.bundle import PATCH
 from core.models import StyleCode, Styler
 from core.training import losses
-from core.training.critic import Critic
+from core.training.critic import JUDGED, Critic
 from core.training.described import Described
 from core.training.perceptual import Perceptual
 from core.training.recipes import Recipe
@@ -28,13 +28,19 @@ class Objective(nn.Module):
         super().__init__()
         self.teacher = teacher
         self.critic = Critic(perceptual.channels) if recipe.critic and not teacher else None
-        self.grain = recipe.grain
+        self.recipe = recipe
         self.model = model
         self.perceptual = perceptual
 
-    def describe(self, pictures: Tensor) -> Described:
-        features = self.perceptual(pictures)
-        return Described(pictures, features, losses.style_description(features))
+    def describe_photos(self, photos: Tensor) -> Described:
+        features = self.perceptual(photos)
+        statistics = losses.style_description(features) if self.recipe.marks else []
+        return Described(photos, losses.content_description(features), statistics)
+
+    def describe_art(self, art: Tensor) -> Described:
+        features = self.perceptual(art)
+        judged = features[JUDGED] if self.critic else []
+        return Described(art, judged, losses.style_description(features))
 
     def forward(
         self, photos: Described, art: Described, wanted: Collection[str]
@@ -48,7 +54,7 @@ class Objective(nn.Module):
         statistics = cache(lambda: losses.style_description(features()))
         measures: dict[str, Callable[[], Tensor]] = {
             "content": lambda: losses.feature_loss(
-                *map(losses.content_description, (features(), photos.features))
+                losses.content_description(features()), photos.features
             ),
             "style": lambda: losses.style_loss(statistics(), style_target),
             "gram": lambda: losses.gram_loss(statistics(), style_target),
@@ -71,7 +77,7 @@ class Objective(nn.Module):
         if "identity_pixels" in wanted or "identity_features" in wanted:
             terms |= self.identity_losses(content[:EXTRA_SAMPLES], style[:EXTRA_SAMPLES])
         if self.critic and "critic" in wanted:
-            terms |= self.critic.terms(features(), art)
+            terms |= self.critic.terms(features()[JUDGED], art)
         return painted, terms
 
     def imitation_loss(self, content: Tensor, style: Tensor, painted: Tensor) -> Tensor:
@@ -100,7 +106,7 @@ class Objective(nn.Module):
         count = min(EXTRA_SAMPLES, (len(content) + 1) // 2)
         content, painted = content[:count], painted[:count]
         down, right = torch.randint(PATCH + 1, (2,)).tolist()
-        clean = losses.degrained(content, self.grain) if self.grain else content
+        clean = losses.degrained(content, self.recipe.grain) if self.recipe.grain else content
         moved = F.pad(clean, (right, -right, down, -down), mode="replicate")
         moved = moved + torch.randn_like(moved) / 255
         code = {name: tensor[:count] for name, tensor in code.items()}

@@ -1,7 +1,7 @@
 """The training loop that every preset shares."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
@@ -141,19 +141,22 @@ class Trainer:
     def batches(self) -> Iterator[tuple[Described, Described]]:
         device = self.accelerator.device
 
-        def describe(pictures: Tensor) -> Described:
-            if self.recipe.teacher:
-                return Described(pictures.to(device), [], [])
-            return self.objective.describe(pictures.to(device))
+        def stream(crops: Crops, describe: Callable[[Tensor], Described]) -> Iterator[Described]:
+            def prepare(pictures: Tensor) -> Described:
+                pictures = pictures.to(device)
+                return Described(pictures, [], []) if self.recipe.teacher else describe(pictures)
 
-        def stream(crops: Crops) -> Iterator[Described]:
             start, workers = self.step * self.recipe.accumulate, 2 * (device.type == "cuda")
             return echoed_batches(
-                crops, describe, self.recipe.reuse, start, workers, self.unreadable
+                crops, prepare, self.recipe.reuse, start, workers, self.unreadable
             )
 
         photos, art = self.folders.training(self.accelerator.process_index)
-        return zip(stream(photos), stream(art), strict=True)
+        return zip(
+            stream(photos, self.objective.describe_photos),
+            stream(art, self.objective.describe_art),
+            strict=True,
+        )
 
     def train(self) -> None:
         main, batches = self.accelerator.is_main_process, self.batches()
@@ -223,7 +226,8 @@ class Trainer:
 
         for group in self.optimiser.param_groups:
             group["lr"] = recipe.learning_rate_at(self.step)
-        for optimiser in self.optimisers + [self.parts.get("judges_optimiser")] * adversarial:
+        judging = [self.parts["judges_optimiser"]] if adversarial else []
+        for optimiser in self.optimisers + judging:
             accelerator.unscale_gradients(optimiser)
             parameters = [p for group in optimiser.param_groups for p in group["params"]]
             nn.utils.clip_grad_norm_(parameters, recipe.clip)

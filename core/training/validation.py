@@ -16,7 +16,7 @@ class Validation:
     def __init__(self, objective: Objective, photos: Tensor, art: Tensor) -> None:
         self.objective = objective
         with torch.no_grad():
-            self.photos, self.art = objective.describe(photos), objective.describe(art)
+            self.photos, self.art = objective.describe_photos(photos), objective.describe_art(art)
 
     @torch.no_grad()
     def __call__(self) -> tuple[dict[str, float], Image.Image]:

@@ -11,7 +11,7 @@ from core.metrics.periodicity import periodicity
 from core.models.pixels import from_pixels
 from core.patterns import pattern, patterns
 from core.training import losses
-from core.training.critic import Critic
+from core.training.critic import JUDGED, Critic
 from core.training.data import with_sky
 from core.training.described import Described
 from core.training.perceptual import Perceptual
@@ -117,6 +117,17 @@ def test_the_sky_loss_sees_a_weave_only_where_the_photo_is_smooth():
     assert losses.sky_loss(woven, busy) < 0.02
 
 
+@pytest.mark.parametrize("roof", [48, 50, 53])
+def test_the_sky_loss_sees_a_halo_but_not_an_outline(roof):
+    photo = torch.full((1, 3, 96, 96), 0.7)
+    photo[..., roof:, :] = 0.2
+    haloed, outlined = photo.clone(), photo.clone()
+    haloed[..., roof - 14 : roof, :] += 0.2
+    outlined[..., roof - 1 : roof + 1, :] = 0
+    assert losses.sky_loss(haloed, photo) > 0.015
+    assert losses.sky_loss(outlined, photo) < 0.005
+
+
 def test_a_sky_is_smooth_and_leaves_the_ground():
     photo = pattern(96, 96).astype(float)
     result = np.asarray(with_sky(Image.fromarray(pattern(96, 96)), np.random.default_rng(0)), float)
@@ -126,8 +137,8 @@ def test_a_sky_is_smooth_and_leaves_the_ground():
 
 def test_the_critic_learns_from_its_own_error_and_the_painter_from_the_other():
     critic, maps = Critic([4, 4, 4]), [torch.rand(1, 4, 8, 8) for _ in range(3)]
-    art = Described(torch.empty(1), maps, losses.style_description(maps))
-    painted = [(x + 1).requires_grad_() for x in maps]
+    art = Described(torch.empty(1), maps[JUDGED], losses.style_description(maps))
+    painted = [(x + 1).requires_grad_() for x in art.features]
     critic.terms(painted, art)["critic"].backward()
     assert all(weight.grad is None for weight in critic.parameters())
     assert painted[1].grad.any()
