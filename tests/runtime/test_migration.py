@@ -33,9 +33,14 @@ def test_a_linear_change_of_code_is_recovered(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("model", "edition"), [("pyramid-lite", FIRST_EDITION), ("tggan-lite", "1d6d2410a75ae10f")]
+    ("model", "edition"),
+    [
+        ("pyramid-lite", FIRST_EDITION),
+        ("tggan-lite", "1d6d2410a75ae10f"),
+        ("tggan-lite", "73004e6eb7dcd4d4"),
+    ],
 )
-def test_codes_of_the_first_edition_paint_as_their_pictures_do_today(model, edition):
+def test_codes_of_each_earlier_edition_paint_as_their_pictures_do_today(model, edition):
     stylizer = Stylizer(model, device="cpu")
     frame, names = pattern(128, 96), list(shipped.styles(edition))
     today = np.stack([stylizer.stylize_array(frame, name) for name in names]).astype(int)
