@@ -1,12 +1,14 @@
 """Content and style loss, SSIM, LPIPS and FID."""
 
+from pathlib import Path
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torchmetrics.functional.image import structural_similarity_index_measure
-from torchmetrics.functional.image.lpips import _NoTrainLpips
+from torchmetrics.functional.image import lpips, structural_similarity_index_measure
 from torchmetrics.image.fid import _compute_fid
 
+from core.models.pickles import read_state_dict
 from core.training import losses
 from core.training.perceptual import Perceptual, imagenet_normalise, pretrained
 
@@ -26,7 +28,10 @@ class Lpips(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.network = _NoTrainLpips(net="vgg", pnet_rand=True)
+        self.network = lpips._NoTrainLpips(net="vgg", pnet_rand=True, pretrained=False)
+        # torchmetrics' own `torch.load` refuses this file's layout.
+        linear = Path(lpips.__file__).parent / "lpips_models" / "vgg.pth"
+        self.network.load_state_dict(read_state_dict(linear), strict=False)
         weights = pretrained(LPIPS_BACKBONE).state_dict()
         backbone = self.network.net
         backbone.load_state_dict(

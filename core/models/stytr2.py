@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 from core.errors import StylepressError, first_line
+from core.models.pickles import read_state_dict
 
 PARTS = ("embedding", "transformer", "decoder")
 # Where the nine convolutions stand in the authors' nn.Sequential.
@@ -58,7 +58,7 @@ def read_stytr2(folder: Path) -> dict[str, Tensor]:
 
 def read_state(path: Path) -> dict[str, Tensor]:
     try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        state = read_state_dict(path)
         return {key.removeprefix("module."): value.float() for key, value in state.items()}
     except Exception as error:  # A damaged pickle can raise anything.
         raise StylepressError(

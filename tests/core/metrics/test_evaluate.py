@@ -56,6 +56,8 @@ def test_lpips_is_the_formula():
     for end, linear in zip((4, 9, 16, 23, 30), lpips.network.lins, strict=True):
         a, b = (F.normalize(layers[:end](perceptual.imagenet_normalise(x))) for x in (A, B))
         expected += F.conv2d((a - b).square(), linear.model[1].weight).mean()
+        # The published weights are never negative, as about half of a fresh layer's are.
+        assert linear.model[1].weight.min() >= 0
     assert float(lpips(A, B)) == pytest.approx(float(expected), rel=1e-3)
 
 
