@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PY := $(BIN)/python
+PINNED := python$(shell cat .python-version)
 comma := ,
 # onnxruntime and onnxruntime-gpu overwrite each other, so a machine gets one of them.
 RUNNERS := $(if $(shell nvidia-smi -L 2>/dev/null | grep ^GPU),gpu,cpu$(comma)rtx)
@@ -68,8 +69,11 @@ ablations:
 
 .venv/demo: EXTRAS := export,demo
 .venv/test: EXTRAS := export,train,video,studio,triton,ray,dev
-.venv/demo .venv/test: setup.cfg
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -U pip
+.venv/demo .venv/test: setup.cfg .python-version | $(BIN)/$(PINNED)
 	$(BIN)/pip install -q --no-compile -e ".[$(RUNNERS),$(EXTRAS)]"
 	touch $@
+
+# A .venv of another Python is replaced.
+$(BIN)/$(PINNED):
+	@command -v $(PINNED) >/dev/null || { echo "error: $(PINNED) is needed, since ONNX Runtime and TensorRT have no newer builds; install it, as with 'uv python install'"; exit 1; }
+	$(PINNED) -m venv --clear --upgrade-deps .venv

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from core.errors import StylepressError, first_line
 from core.files import StrPath, sha256, write_atomically
@@ -24,7 +24,7 @@ CONTEXT, CONTEXT_WEIGHT, CONTEXT_USED = "context", "context_weight", "context_us
 # The side of a token, in pixels.
 PATCH = 8
 
-Shape = list[int | str]
+type Shape = list[int | str]
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Bundle:
     manifest: Manifest
 
     @classmethod
-    def open(cls, path: StrPath) -> "Bundle":
+    def open(cls, path: StrPath) -> Self:
         """Open a bundle's folder, or the one that holds an .onnx or .engine file."""
         path = Path(path)
         if not path.exists():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from core.errors import StylepressError
 
-StrPath = str | Path
+type StrPath = str | Path
 
 DRAFT_SUFFIX = ".stylepress-part"
 

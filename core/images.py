@@ -13,9 +13,9 @@ from PIL import Image, ImageCms, ImageOps
 from core.errors import StylepressError, first_line
 from core.files import StrPath, write_atomically
 
-Pixels = NDArray[np.uint8]
-PictureSource = StrPath | Image.Image
-Size = tuple[int, int]
+type Pixels = NDArray[np.uint8]
+type PictureSource = StrPath | Image.Image
+type Size = tuple[int, int]
 
 MAX_PIXELS = 250_000_000
 FORMATS = {

@@ -8,7 +8,7 @@ from PIL import Image
 from core.images import Pixels
 
 # Draws a picture of a width and a height, from a seed.
-Subject = Callable[[int, int, int], Pixels]
+type Subject = Callable[[int, int, int], Pixels]
 
 
 def pattern(width: int, height: int, seed: int = 0) -> Pixels:

@@ -5,6 +5,7 @@ import io
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from core.errors import StylepressError
 from core.files import write_atomically
@@ -32,7 +33,7 @@ class Sheet:
     rows: list[tuple[int, list[str]]]
 
     @classmethod
-    def read(cls, path: Path) -> "Sheet":
+    def read(cls, path: Path) -> Self:
         try:
             text = path.read_text(encoding="utf-8-sig")
             for delimiter in ",;\t":

@@ -12,7 +12,7 @@ from core.errors import StylepressError
 from core.files import write_atomically
 from runtime.backends.tensorrt import logger
 
-Profile = dict[str, list[list[int]]]
+type Profile = dict[str, list[list[int]]]
 
 
 def profile(manifest: Manifest, engines: Engines, role: str) -> Profile:
@@ -38,7 +38,7 @@ def profile(manifest: Manifest, engines: Engines, role: str) -> Profile:
     }
 
 
-def progress_monitor(trt: ModuleType, bar: "tqdm[Any]") -> Any:
+def progress_monitor(trt: ModuleType, bar: tqdm[Any]) -> Any:
     class Monitor(trt.IProgressMonitor):  # type: ignore[name-defined]
         def __init__(self) -> None:
             trt.IProgressMonitor.__init__(self)
@@ -71,7 +71,7 @@ def build_plan(
         raise StylepressError(
             f"{trt.__name__} {trt.__version__} cannot parse {graph} "
             f"({parser.get_error(0).desc()}); "
-            "use TensorRT 10.12 or later"
+            "use TensorRT 11.1 or later"
         )
     config = builder.create_builder_config()
     # Keeps the layers' names and types, from which `describe` tells what fused.

@@ -72,7 +72,7 @@ def build_engines(
         compute_capability=gpu.compute_capability if gpu else "75",
         precision="fp16",
         min_size=[1, 1],
-        best_size=list(map(min, best_size, max_size)),
+        best_size=list(map(min, best_size, max_size, strict=True)),
         max_size=list(max_size),
         max_batch=batch,
     )

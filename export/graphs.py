@@ -88,7 +88,7 @@ def untie_biases(graph: onnx.GraphProto) -> None:
             seen.add(name)
 
 
-Axes = dict[str, dict[int, str]]
+type Axes = dict[str, dict[int, str]]
 
 
 def export(

@@ -14,7 +14,7 @@ ENSEMBLE = "paint_with_picture"
 # The longest that a request waits for others of its size.
 BATCH_DELAY_MICROSECONDS = 2000
 
-Config = dict[str, Any]
+type Config = dict[str, Any]
 
 
 def ports(tensors: dict[str, Shape]) -> list[Config]:

@@ -23,7 +23,7 @@ OURS = "stylepress"
 BUNDLE, GRAPH = "runtime.contestants:stylepress", "runtime.contestants:plain_graph"
 EAGER, EXPORT = "export.baselines:eager", "export.baselines:export_plainly"
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def contest(args: Namespace, size: Size, scratch: Path) -> list[Row]:

@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
     failure: str | None = None
 
 
-Outcomes = Generator[Outcome, None, None]
+type Outcomes = Generator[Outcome]
 
 
 def run_here(jobs: Sequence[Job], stylizer: Stylizer, look: Look) -> Outcomes:

@@ -21,7 +21,7 @@ JOBS_A_TASK = 8
 # Ray's default is for ever, even for a file that kills every worker.
 RETRIES = 3
 
-Runner = tuple[Path, str, str | None, str | None]
+type Runner = tuple[Path, str, str | None, str | None]
 
 
 class Worker:

@@ -31,7 +31,7 @@ class Job:
         try:
             with Image.open(self.source, formats=["GIF"]) as gif:
                 return bool(getattr(gif, "is_animated", False))
-        except (OSError, ValueError, EOFError, IndexError, Image.DecompressionBombError):
+        except OSError, ValueError, EOFError, IndexError, Image.DecompressionBombError:
             return False  # Reading it as a picture says what is wrong.
 
     def run(self, stylizer: Stylizer, look: Look) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import dropwhile
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import safetensors.numpy
@@ -28,7 +29,7 @@ class Style:
     name: str = "this style code"
 
     @classmethod
-    def load(cls, path: StrPath) -> "Style":
+    def load(cls, path: StrPath) -> Self:
         tensors, details = STYLE_CODE.read(Path(path), "numpy")
         preset, model_id, credit = (
             details.get(key, "") for key in ("preset", "model_id", "credit")
@@ -44,7 +45,7 @@ class Style:
     def save(self, path: StrPath) -> None:
         write_atomically(Path(path), self.to_bytes())
 
-    def fitted_to(self, manifest: Manifest) -> "Style":
+    def fitted_to(self, manifest: Manifest) -> Self:
         """This code, migrated if the bundle is a newer edition of the model that made it."""
         migrations = {} if self.model_id == manifest.model_id else migrations_to(manifest.model_id)
         if self.model_id not in migrations:

@@ -30,8 +30,8 @@ from runtime.steady import CONTEXT_MEMORY, Steadier
 from runtime.styles import Style, is_style_code
 from runtime.tiles import paint_canvas, tile_size
 
-StyleSource = Style | PictureSource | Pixels
-Styles = Look | StyleSource | Sequence[StyleSource]
+type StyleSource = Style | PictureSource | Pixels
+type Styles = Look | StyleSource | Sequence[StyleSource]
 
 
 class Controls(TypedDict, total=False):

@@ -11,7 +11,7 @@ from core.bundle import CONTEXT_USED, PAINTED
 from core.images import Size, resized, scaled
 from runtime.backends.base import Arrays, Backend
 
-Context = NDArray[Any] | None
+type Context = NDArray[Any] | None
 
 # Each tile's outer quarter of the overlap is dropped, and the middle half is cross-faded.
 OVERLAP = 256
@@ -22,7 +22,7 @@ def tile_size(backend: Backend, canvas: Size) -> Size:
     """The canvas itself if one pass takes it."""
     manifest = backend.bundle.manifest
     limits = backend.max_size or canvas
-    width, height = map(min, canvas, limits)
+    width, height = map(min, zip(canvas, limits, strict=True))
     # With a little slack for the rounding of a shrunk picture's sides.
     if width * height > 1.01 * manifest.max_pixels:
         side = math.isqrt(manifest.max_pixels)

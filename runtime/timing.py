@@ -17,9 +17,9 @@ MIN_TURNS = 5
 TURN_SECONDS = 0.5
 STYLE_SIZE = (512, 512)
 
-Task = dict[str, Any]
+type Task = dict[str, Any]
 # What really ran, and the call to time.
-Prepared = tuple[str, Callable[[], object]]
+type Prepared = tuple[str, Callable[[], object]]
 
 # In a contestant's process, what it has prepared.
 _prepared: Prepared

@@ -20,7 +20,9 @@ def python(tmp_path_factory):
         folder / "source",
         ignore=shutil.ignore_patterns(".*", "out", "runs", "build", "*.egg-info"),
     )
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+    # The plain install also runs on a newer Python than the extras allow.
+    newest = shutil.which("python3.15") or sys.executable
+    subprocess.run([newest, "-m", "venv", "--without-pip", "venv"], cwd=folder, check=True)
     interpreter = folder / "venv/bin/python"
     subprocess.run(
         [

@@ -18,7 +18,7 @@ SHEET_PAIRS = 8
 # Every fifth work tests the classifier and does not train it.
 HOLD_OUT_EVERY = 5
 
-Report = dict[str, Any]
+type Report = dict[str, Any]
 
 
 class Evaluation:

@@ -20,7 +20,7 @@ class Pair(NamedTuple):
     style: Path
 
 
-Painter = Callable[[Pair], Image.Image]
+type Painter = Callable[[Pair], Image.Image]
 
 
 def square(path: Path, size: int) -> Image.Image:

@@ -8,7 +8,7 @@ from core.models.colour import Palette, colourise, standardise
 from core.models.config import ModelConfig
 from core.models.grids import average_to, pad_to_multiple, sample_to, to_tokens
 
-StyleCode = dict[str, Tensor]
+type StyleCode = dict[str, Tensor]
 
 
 class Styler(nn.Module, ABC):

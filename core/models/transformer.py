@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from core.models.config import ModelConfig
 
-KeysValues = tuple[Tensor, Tensor]
+type KeysValues = tuple[Tensor, Tensor]
 
 
 def with_position(tokens: Tensor, position: Tensor | None) -> Tensor:

@@ -24,7 +24,7 @@ from core.training.described import Described, joined
 from core.training.generated import generate_style
 from core.training.recipes import Recipe
 
-Zoom = tuple[float, float]
+type Zoom = tuple[float, float]
 
 HELD_OUT_SHARE = 0.04
 MAX_HELD_OUT = 200

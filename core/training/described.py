@@ -1,7 +1,7 @@
 """Pictures with what the loss network sees in them, kept so that it need not look twice."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -14,10 +14,10 @@ class Described(NamedTuple):
     features: list[Tensor]
     statistics: list[Tensor]
 
-    def row(self, index: int) -> "Described":
+    def row(self, index: int) -> Self:
         pick = slice(index, index + 1)
         lists = ([tensor[pick] for tensor in tensors] for tensors in self[1:])
-        return Described(self.pixels[pick], *lists)
+        return type(self)(self.pixels[pick], *lists)
 
 
 def joined(batches: Sequence[Described]) -> Described:

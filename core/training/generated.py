@@ -7,8 +7,8 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw
 
-Colour = tuple[int, ...]
-Motif = Callable[[ImageDraw.ImageDraw, Generator, list[Colour]], None]
+type Colour = tuple[int, ...]
+type Motif = Callable[[ImageDraw.ImageDraw, Generator, list[Colour]], None]
 
 # Drawn large and shrunk, since Pillow does not smooth edges.
 CANVAS = 512

@@ -1,5 +1,7 @@
 """The frozen VGG that the losses look through."""
 
+from typing import Self
+
 import timm
 import torch
 from safetensors import SafetensorError
@@ -40,7 +42,7 @@ class Perceptual(nn.Module):
         self.requires_grad_(False).to(memory_format=torch.channels_last)
 
     @classmethod
-    def load(cls, name: str, depth: int, weights: str = "") -> "Perceptual":
+    def load(cls, name: str, depth: int, weights: str = "") -> Self:
         """From the hub, or from a safetensors file with timm's keys for the layers in use."""
         vgg = timm.create_model(name, mlp_ratio=0.001) if weights else pretrained(f"{name}.tv_in1k")
         assert isinstance(vgg.features, nn.Sequential)

@@ -2,14 +2,13 @@
 
 import json
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Literal, get_args, get_origin, get_type_hints
 
 from core.bundle import PATCH
 from core.errors import StylepressError
 from core.models import ModelConfig
 from core.models.checkpoint import frozen
 
-Settings = TypeVar("Settings", "Recipe", ModelConfig)
 MIN_CROP = 32
 CRITIC_WARMUP_STEPS = 60
 AT_LEAST_ONE = (
@@ -188,7 +187,9 @@ RECIPES = {
 }
 
 
-def override(settings: Settings, changes: dict[str, str]) -> Settings:
+def override[Settings: (Recipe, ModelConfig)](
+    settings: Settings, changes: dict[str, str]
+) -> Settings:
     """Apply those of `changes` that name a field of `settings`."""
     hints = get_type_hints(type(settings))
     for name in changes.keys() & hints.keys():

@@ -16,7 +16,7 @@ from core.tensor_files import check_version
 
 STATE_VERSION = 1
 
-Settings = dict[str, dict[str, Any]]
+type Settings = dict[str, dict[str, Any]]
 
 
 class RunFolder:

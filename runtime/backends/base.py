@@ -22,8 +22,8 @@ from core.errors import StylepressError
 from core.fidelity import compare
 from core.images import Pixels
 
-Arrays = dict[str, NDArray[Any]]
-Runner = Callable[[Arrays], Arrays]
+type Arrays = dict[str, NDArray[Any]]
+type Runner = Callable[[Arrays], Arrays]
 
 MIN_PSNR_FP32, MIN_PSNR_REDUCED = 50, 40
 

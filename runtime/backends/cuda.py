@@ -3,7 +3,7 @@
 import ctypes
 import weakref
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from cuda.bindings import runtime as cudart
@@ -81,7 +81,7 @@ class Graph:
         weakref.finalize(self, cudart.cudaGraphExecDestroy, executable)
 
     @classmethod
-    def record(cls, stream: Any, enqueue: Any) -> "Graph | None":
+    def record(cls, stream: Any, enqueue: Any) -> Self | None:
         """None if the work cannot be recorded, as is so for some engines."""
         # Thread-local, so that other threads may go on using CUDA.
         call(

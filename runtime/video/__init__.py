@@ -2,10 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import repeat
 from pathlib import Path
-from typing import TypeVar
 
 import av
 from tqdm import tqdm
@@ -16,11 +16,10 @@ from core.images import Pixels
 from runtime.video.reading import Frame, Item, Reader
 from runtime.video.writing import Writer, target_format
 
-T = TypeVar("T")
 # Items in flight between two threads. It bounds memory, whatever the clip's length.
 DEPTH = 4
 
-PaintFrames = Callable[[Iterable[Pixels]], Iterator[Pixels]]
+type PaintFrames = Callable[[Iterable[Pixels]], Iterator[Pixels]]
 
 
 def paint_video(source: Path, target: Path, paint: PaintFrames) -> None:
@@ -71,13 +70,12 @@ def painted(items: Iterable[Item], paint: PaintFrames) -> Iterator[Item]:
     yield from waiting
 
 
-def ahead(items: Iterator[T]) -> Generator[T, None, None]:
+def ahead[T](items: Iterator[T]) -> Generator[T]:
     """Run an iterator in a thread of its own, a few items ahead of its consumer."""
     pool = ThreadPoolExecutor(1)
-    pending: deque[Future[T | None]] = deque(pool.submit(next, items, None) for _ in range(DEPTH))
+    results = pool.map(lambda source: next(source, None), repeat(items), buffersize=DEPTH)
     try:
-        while (item := pending.popleft().result()) is not None:
-            pending.append(pool.submit(next, items, None))
+        while (item := next(results)) is not None:
             yield item
     finally:
         pool.shutdown(cancel_futures=True)

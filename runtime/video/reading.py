@@ -35,7 +35,7 @@ class Sound(NamedTuple):
     data: Any
 
 
-Item = Frame | Sound
+type Item = Frame | Sound
 
 
 def is_in(stream: av.stream.Stream, codecs: Collection[str]) -> bool:
