@@ -48,14 +48,16 @@ gpu-report: .venv/demo
 	$(PY) -m export.parity $(MODEL) --engine $(BUNDLE) --sizes $(GPU_SIZES)
 	$(PY) -m runtime.bench --engine $(BUNDLE) --backend $(BACKEND) --sizes $(GPU_SIZES)
 
-# A long run of both lite models at 256², for a GPU. PHOTOS and ART are folders.
+# Both shipped models, trained far longer with the model card's last recipe, for a GPU.
+# PHOTOS and ART are folders.
 STEPS ?= 40000
 retrain:
 	for preset in pyramid-lite tggan-lite; do \
-	  $(PYTHON) -m core.train --preset $$preset --photos $(PHOTOS) --art $(ART) --out runs/$$preset \
+	  $(PYTHON) -m core.train --init $$preset --photos $(PHOTOS) --art $(ART) --out runs/$$preset \
 	    --steps $(STEPS) --perceptual vgg16 \
-	    --set batch=16 crop=256 style_crop=256 zoom=2 style_zoom=1 reuse=4 \
-	    content=0.35 layout=3 detail=12 calm=8 shift=6 grain=2 $(SET) || exit; \
+	    --set learning_rate=0.001 batch=16 crop=256 style_crop=256 zoom=1.6 style_zoom=1 reuse=4 \
+	    texture=0 gram=0 variation=0 adversarial=0 matching=0 content=0.35 marks=5 critic=0.2 \
+	    colour=7 layout=3 detail=10 grid=6 shift=4 grain=3 calm=6 sky=13 sky_share=0.25 $(SET) || exit; \
 	done
 
 # The runs behind the table in docs/papers.md. Each prints its validation scores last.
