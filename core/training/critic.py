@@ -5,7 +5,7 @@ Matching statistics can be met by patterns that no painter made. The critic lear
 
 from itertools import chain, repeat
 
-from torch import Tensor, nn
+from torch import Tensor, channels_last, nn
 from torch.nn.utils.parametrizations import spectral_norm
 
 from core.training.described import Described
@@ -32,6 +32,8 @@ class Critic(nn.Module):
             )
             for channels, cells in zip(layer_channels[JUDGED], chain([2], repeat(1)), strict=False)
         )
+        # The layout of the features, and so of the gradients that processes exchange.
+        self.to(memory_format=channels_last)  # type: ignore[call-overload]
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         return [head(grid) for head, grid in zip(self.heads, maps, strict=True)]

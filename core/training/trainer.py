@@ -1,5 +1,6 @@
 """The training loop that every preset shares."""
 
+import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -45,6 +46,8 @@ def make_accelerator() -> Accelerator:
         precision = "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
     # The buffers are constants, and the discriminators run twice between backward passes.
     options = DistributedDataParallelKwargs(broadcast_buffers=False)
+    # Accelerate cannot yet pass on that option's successor, `forward_sync_buffers`.
+    warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
     return Accelerator(cpu=not gpu, mixed_precision=precision, kwargs_handlers=[options])
 
 

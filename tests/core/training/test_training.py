@@ -102,6 +102,7 @@ def test_two_processes_train_one_model(arguments, train_here, tmp_path):
     )
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("model.safetensors") == 1
+    assert "warning:" not in result.stderr
     train_here(*settings, "--out", tmp_path / "one")
     # The second process's pictures count too.
     assert logged(tmp_path / "two", "train/loss")[0] != pytest.approx(
