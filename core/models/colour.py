@@ -9,16 +9,27 @@ OPPONENT_AXES = nn.functional.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [
 VARIANCE_FLOORS = (0.03, 0.003, 0.001)
 
 
-def standardise(image: Tensor, context: Tensor) -> Tensor:
+class Standardise(nn.Module):
     """To the opponent axes, each centred and scaled by the context's statistics."""
-    image, context = image.float(), context.float()
-    axes, floors = OPPONENT_AXES.to(image), image.new_tensor(VARIANCE_FLOORS)[:, None]
-    # In full precision even under autocast: BF16 would lose the slow gradients of a sky.
-    with torch.autocast(image.device.type, enabled=False):
-        mean = context.flatten(2).mean(2, keepdim=True)
-        variance = (axes @ (context.flatten(2) - mean)).square().mean(2, keepdim=True)
-        rows = (axes * (variance + floors).rsqrt()) @ (image.flatten(2) - mean)
-    return rows.unflatten(2, image.shape[2:])
+
+    axes: Tensor
+    floors: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Buffers, since a CUDA graph cannot record a copy from the host.
+        self.register_buffer("axes", OPPONENT_AXES.clone(), persistent=False)
+        self.register_buffer("floors", torch.tensor(VARIANCE_FLOORS)[:, None], persistent=False)
+
+    def forward(self, image: Tensor, context: Tensor) -> Tensor:
+        image, context = image.float(), context.float()
+        axes, floors = self.axes.float(), self.floors.float()
+        # In full precision even under autocast: BF16 would lose the slow gradients of a sky.
+        with torch.autocast(image.device.type, enabled=False):
+            mean = context.flatten(2).mean(2, keepdim=True)
+            variance = (axes @ (context.flatten(2) - mean)).square().mean(2, keepdim=True)
+            rows = (axes * (variance + floors).rsqrt()) @ (image.flatten(2) - mean)
+        return rows.unflatten(2, image.shape[2:])
 
 
 class Palette(nn.Module):

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from core.bundle import PATCH
 from core.models.config import ModelConfig
+from core.models.constants import constant
 from core.models.modulation import Modulate, Moments
 
 
@@ -62,8 +63,8 @@ class UpsamplingConv(nn.Module):
 
     def by_phase(self) -> tuple[Tensor, Tensor]:
         """The weights and bias that make each of the 2×2 pixels under one of the small grid's."""
-        taps = self.conv.weight.new_tensor(
-            [[[1, 0, 0], [0, 1, 1], [0, 0, 0]], [[0, 0, 0], [1, 1, 0], [0, 0, 1]]]
+        taps = constant(
+            [[[1, 0, 0], [0, 1, 1], [0, 0, 0]], [[0, 0, 0], [1, 1, 0], [0, 0, 1]]], self.conv.weight
         )
         weight = torch.einsum("pyk,oikl,qxl->opqiyx", taps, self.conv.weight, taps)
         return weight.flatten(0, 2).contiguous(), self.conv.get_parameter("bias").repeat_interleave(

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from torch import Tensor, nn
 
-from core.models.colour import Palette, colourise, standardise
+from core.models.colour import Palette, Standardise, colourise
 from core.models.config import ModelConfig
 from core.models.grids import average_to, pad_to_multiple, sample_to, to_tokens
 
@@ -17,6 +17,7 @@ class Styler(nn.Module, ABC):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
+        self.standardise = Standardise()
         self.palette = Palette() if config.modulated else None
 
     def forward(self, content: Tensor, style: Tensor) -> Tensor:
@@ -40,7 +41,8 @@ class Styler(nn.Module, ABC):
         code = {name: tensor.expand(batch, *tensor.shape[1:]) for name, tensor in code.items()}
         context = self.encode_context(content) if context is None else context
         if context is not None:
-            content, context = standardise(content, context), standardise(context, context)
+            content = self.standardise(content, context)
+            context = self.standardise(context, context)
         image = self.paint(pad_to_multiple(content, self.config.stride), code, context)
         image = image.narrow(2, 0, height).narrow(3, 0, width)
         return image if self.palette is None else colourise(image, code["palette"])
