@@ -33,7 +33,7 @@ class Critic(nn.Module):
             for channels, cells in zip(layer_channels[JUDGED], chain([2], repeat(1)), strict=False)
         )
         # The layout of the features, and so of the gradients that processes exchange.
-        self.to(memory_format=channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=channels_last)
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         return [head(grid) for head, grid in zip(self.heads, maps, strict=True)]
