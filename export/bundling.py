@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import onnx
+import openvino as ov
 import safetensors.numpy
 
 from core.bundle import (
@@ -20,17 +21,23 @@ from core.bundle import (
 )
 from core.cli import note
 from core.errors import StylepressError
+from core.fidelity import compare
 from core.files import atomic
 from core.models import Styler
 from core.models.checkpoint import model_id
 from export.audit import audit
+from export.bfloat import paint_in_simulated_bf16
 from export.comparison import BF16_CASES, SMALL_CASES, Case, Expectation, Target, check, expect
 from export.graphs import trace
 from export.half import to_half
 from export.rewrites import rewrite
+from runtime.backends.base import MIN_PSNR_REDUCED
+from runtime.backends.openvino import has_bf16
 
 REFERENCE_CASE = Case(1, (96, 64), (64, 80))
 MAX_STYLE_SIDE = 512
+# In dB. Where simulated and real BF16 have been compared, they were about 1 dB apart or less.
+SIMULATION_MARGIN = 2
 # In one pass. Full attention is quadratic in pixels, so it stops sooner.
 MAX_PIXELS_LOCAL, MAX_PIXELS_GLOBAL = 1920 * 1088, 1024 * 1024
 
@@ -74,9 +81,20 @@ def require_parity(bundle: Bundle, model: Styler) -> None:
                 f"{fault}; nothing was written, please report this with the checkpoint"
             )
     expectations += [expect(model, case) for case in BF16_CASES]
-    if fault := first_fault(bundle, "bf16", expectations):
+    if fault := bf16_fault(bundle, model, expectations):
         note(f"{fault}; CPUs will run this bundle in fp32")
         bundle.manifest.bf16_passes_parity = False
+
+
+def bf16_fault(bundle: Bundle, model: Styler, expectations: list[Expectation]) -> str | None:
+    if has_bf16(ov.Core()):
+        return first_fault(bundle, "bf16", expectations)
+    rewritten, required = rewrite(model), MIN_PSNR_REDUCED + SIMULATION_MARGIN
+    for expected in expectations:
+        painted = paint_in_simulated_bf16(rewritten, expected.content, expected.style)
+        if (fidelity := compare(painted, expected.painted)).psnr < required:
+            return f"simulated bf16 gives {fidelity} on {expected.case}, under {required} dB"
+    return None
 
 
 def first_fault(bundle: Bundle, precision: str, expectations: list[Expectation]) -> str | None:

@@ -11,17 +11,20 @@ from runtime import cache
 from runtime.backends.base import Arrays, Backend, Runner, Unavailable
 
 
+def has_bf16(core: ov.Core) -> bool:
+    return "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
 class OpenVino(Backend):
     name, device = "openvino", "cpu"
 
     def __init__(self, bundle: Bundle, gpu: None, precision: str | None) -> None:
         super().__init__(bundle)
         self.core = ov.Core()
-        has_bf16 = "BF16" in self.core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        if precision == "bf16" and not has_bf16:
+        if precision == "bf16" and not has_bf16(self.core):
             raise Unavailable("this CPU has no BF16 instructions; use fp32")
         self.precision = precision or (
-            "bf16" if has_bf16 and bundle.manifest.bf16_passes_parity else "fp32"
+            "bf16" if has_bf16(self.core) and bundle.manifest.bf16_passes_parity else "fp32"
         )
         self.caveat = " weights, fp32 arithmetic" if precision == "fp16" else ""
         self.options = {

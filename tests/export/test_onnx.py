@@ -4,9 +4,13 @@ import pytest
 from core import shipped
 from core.bundle import ROLES, Bundle, graph_file
 from core.errors import StylepressError
+from core.fidelity import compare
 from core.models import load, save
 from export import bundling
 from export import onnx as export_onnx
+from export.bfloat import paint_in_simulated_bf16
+from export.comparison import BF16_CASES, expect
+from export.rewrites import rewrite
 from runtime.backends import open_backend
 from tests.support.common import assert_one_line_error, call, copy_of_shipped_bundle, files_in, run
 from tests.support.weights import lively
@@ -24,13 +28,25 @@ def test_graphs_that_fail_parity_leave_the_old_bundle_as_it_was(tmp_path, monkey
     assert (files_in(tmp_path), (bundle / "manifest.json").read_bytes()) == before
 
 
-def test_bf16_that_this_cpu_cannot_check_is_not_used_elsewhere(tmp_path, monkeypatch, capsys):
-    bundle = Bundle.open(copy_of_shipped_bundle(tmp_path))
-    with monkeypatch.context() as patch:
-        patch.setattr("openvino.Core.get_property", lambda *_: ["FP32"])
-        bundling.require_parity(bundle, load("pyramid-lite"))
-    assert "cannot be checked" in capsys.readouterr().err
+def test_without_bf16_a_simulation_decides_whether_other_cpus_use_it(tmp_path, monkeypatch, capsys):
+    bundle, model = Bundle.open(copy_of_shipped_bundle(tmp_path)), load("pyramid-lite")
+    monkeypatch.setattr(bundling, "has_bf16", lambda _: False)
+    bundling.require_parity(bundle, model)
+    assert bundle.manifest.bf16_passes_parity
+
+    monkeypatch.setattr(bundling, "SIMULATION_MARGIN", 20)
+    bundling.require_parity(bundle, model)
+    assert "simulated bf16 gives" in capsys.readouterr().err
+    assert not bundle.manifest.bf16_passes_parity
     assert open_backend(bundle, "openvino").precision == "fp32"
+
+
+def test_the_simulation_fails_the_model_that_real_bf16_fails():
+    """OpenVINO on Zen 5 gives 35 dB."""
+    model = lively("stytr2")
+    fog = expect(model, BF16_CASES[0])
+    painted = paint_in_simulated_bf16(rewrite(model), fog.content, fog.style)
+    assert compare(painted, fog.painted).psnr == pytest.approx(35, abs=2)
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "manifest.json", "model.safetensors"])
