@@ -171,7 +171,10 @@ def echoed_batches(
 
     Describing a target costs half as much as learning from it, so on a CPU reuse pays.
     """
-    loader = iter(DataLoader(crops, None, sampler=count(start // reuse), num_workers=workers))
+    batches = count(start // reuse)
+    loader = iter(
+        DataLoader(crops, None, sampler=batches, num_workers=workers, pin_memory=workers > 0)
+    )
     # Deep, so that steps in a row do not keep meeting the same few crops.
     depth = max(1, reuse**2 // 2)
     pool: deque[Described] = deque(maxlen=depth)

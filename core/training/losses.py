@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from core.bundle import PATCH
 from core.models.colour import OPPONENT_AXES
+from core.models.constants import constant
 from core.models.grids import to_tokens
 
 CONTENT_LAYERS = 2
@@ -139,7 +140,7 @@ def colour_loss(image: Tensor, style: Tensor, axes: Tensor) -> Tensor:
 
 def detail_strengths(image: Tensor) -> Tensor:
     """How much the picture varies at each of four scales, along each of the `DETAIL_AXES`."""
-    axes = image.new_tensor(DETAIL_AXES) @ OPPONENT_AXES.to(image)
+    axes = constant(DETAIL_AXES, image) @ constant(OPPONENT_AXES, image)
     strengths = []
     for _ in range(4):
         smaller = F.avg_pool2d(image, 2)
@@ -162,7 +163,7 @@ def recoloured(content: Tensor, style: Tensor) -> Tensor:
     colours, wanted = (F.adaptive_avg_pool2d(x, 32).flatten(2) for x in (content, style))
     rotations = torch.linalg.qr(torch.randn(8, 3, 3)).Q
     # First along the opponent axes, so that light stays light and warm stays warm.
-    for axes in torch.cat([OPPONENT_AXES[None], rotations]).to(content):
+    for axes in constant(torch.cat([OPPONENT_AXES[None], rotations]), content):
         along = axes @ colours
         moved = along.scatter(2, along.argsort(), (axes @ wanted).sort().values)
         colours = axes.T @ moved
@@ -177,7 +178,7 @@ def layout_loss(image: Tensor, content: Tensor, style: Tensor) -> Tensor:
 
 
 def luma(image: Tensor) -> Tensor:
-    return (image * image.new_tensor(LUMA)[:, None, None]).sum(1, keepdim=True)
+    return (image * constant(LUMA, image)[:, None, None]).sum(1, keepdim=True)
 
 
 def structure_loss(image: Tensor, content: Tensor) -> Tensor:

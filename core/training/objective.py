@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from core.bundle import PATCH
 from core.models import StyleCode, Styler
+from core.models.constants import constant
 from core.training import losses
 from core.training.critic import JUDGED, Critic
 from core.training.described import Described
@@ -61,7 +62,7 @@ class Objective(nn.Module):
             "texture": lambda: losses.texture_loss(statistics(), style_target),
             "marks": lambda: losses.marks_loss(statistics(), style_target, photos.statistics),
             "colour": lambda: losses.colour_loss(
-                painted, style, F.normalize(torch.randn(16, 3)).to(painted)
+                painted, style, constant(F.normalize(torch.randn(16, 3)), painted)
             ),
             "detail": lambda: losses.detail_loss(painted, style),
             "structure": lambda: losses.structure_loss(painted, content),

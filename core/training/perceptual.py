@@ -10,6 +10,7 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
 from core.errors import StylepressError, first_line
+from core.models.constants import constant
 
 
 def pretrained(name: str, **options: object) -> nn.Module:
@@ -24,7 +25,7 @@ def pretrained(name: str, **options: object) -> nn.Module:
 
 
 def imagenet_normalise(image: Tensor) -> Tensor:
-    mean, std = image.new_tensor([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD])[..., None, None]
+    mean, std = constant([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD], image)[..., None, None]
     return (image - mean) / std
 
 

@@ -41,6 +41,8 @@ def make_accelerator() -> Accelerator:
     """BF16 where the hardware has it, FP16 with loss scaling on older GPUs, else FP32."""
     gpu = torch.cuda.is_available()
     if gpu:
+        # Every step has the same shapes, so the search for the best kernels pays.
+        torch.backends.cudnn.benchmark = True
         precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     else:
         precision = "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
@@ -89,12 +91,13 @@ class Trainer:
 
         perceptual = Perceptual.load(
             recipe.perceptual, recipe.perceptual_depth, recipe.perceptual_weights
-        )
+        ).to(accelerator.device)
         some_photos, some_art = (
             torch.cat([crops[index][0] for index in range(recipe.scaling_batches)])
             for crops in self.folders.training(process=0)
         )
-        perceptual.equalise(torch.cat([some_photos, F.interpolate(some_art, recipe.crop)]))
+        pictures = torch.cat([some_photos, F.interpolate(some_art, recipe.crop)])
+        perceptual.equalise(pictures.to(accelerator.device))
         teacher = load(recipe.teacher).requires_grad_(False) if recipe.teacher else None
         if teacher and not fine_tuning:
             inherit(model, teacher)
@@ -146,7 +149,7 @@ class Trainer:
 
         def stream(crops: Crops, describe: Callable[[Tensor], Described]) -> Iterator[Described]:
             def prepare(pictures: Tensor) -> Described:
-                pictures = pictures.to(device)
+                pictures = pictures.to(device, non_blocking=True)
                 return Described(pictures, [], []) if self.recipe.teacher else describe(pictures)
 
             start, workers = self.step * self.recipe.accumulate, 2 * (device.type == "cuda")
