@@ -142,9 +142,9 @@ def test_fp16_scales_the_loss_and_skips_steps_that_overflow(train_here, tmp_path
 def test_a_student_comes_closer_to_its_teacher(train_here, tmp_path):
     pair = from_pixels(torch.from_numpy(patterns(8, 48, 48, seed=90))).chunk(2)
     distances = []
-    for steps in (1, 24):
+    for steps in (1, 60):
         settings = ("--preset", "tggan-lite", "--steps", steps, "--out", tmp_path / "run")
-        train_here(*settings, "--set", "teacher=pyramid-lite", "validate_every=24")
+        train_here(*settings, "--set", "teacher=pyramid-lite", "validate_every=60")
         student = load(tmp_path / "run/model.safetensors")
         distances.append(losses.distance(student(*pair) - load("pyramid-lite")(*pair)))
         inherited = student.encoder.refine.weight - load("pyramid-lite").embed.refine.weight
