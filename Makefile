@@ -48,17 +48,17 @@ gpu-report: .venv/demo
 	$(PY) -m export.parity $(MODEL) --engine $(BUNDLE) --sizes $(GPU_SIZES)
 	$(PY) -m runtime.bench --engine $(BUNDLE) --backend $(BACKEND) --sizes $(GPU_SIZES)
 
-# Both shipped models, trained far longer with the model card's last recipe, for a GPU.
-# PHOTOS and ART are folders.
+# Both shipped models, trained on for a GPU, or one with retrain-PRESET. PHOTOS and ART are folders.
 STEPS ?= 40000
-retrain:
-	for preset in pyramid-lite tggan-lite; do \
-	  $(PYTHON) -m core.train --init $$preset --photos $(PHOTOS) --art $(ART) --out runs/$$preset \
-	    --steps $(STEPS) --perceptual vgg16 \
-	    --set learning_rate=0.001 batch=16 crop=256 style_crop=256 zoom=1.6 style_zoom=1 reuse=4 \
-	    texture=0 gram=0 variation=0 adversarial=0 matching=0 content=0.35 marks=5 critic=0.2 \
-	    colour=7 layout=3 detail=10 grid=6 shift=4 grain=3 calm=6 sky=13 sky_share=0.25 $(SET) || exit; \
-	done
+retrain: retrain-pyramid-lite retrain-tggan-lite
+retrain-pyramid-lite: LOSSES := content=0.55 texture=0.5 marks=3.5 critic=0.3 colour=7 calm=4 sky=12 shift=3 structure=0.05
+retrain-tggan-lite: LOSSES := content=0.33 texture=0.25 marks=4 critic=0.2 colour=6 calm=5 sky=11 shift=4
+retrain-%:
+	$(PYTHON) -m core.train --init $* --photos $(PHOTOS) --art $(ART) --out runs/$* \
+	  --steps $(STEPS) --perceptual vgg16 \
+	  --set learning_rate=0.0012 batch=16 crop=256 style_crop=256 zoom=1.6 style_zoom=1 reuse=4 \
+	  sky_share=0.25 grain=3 identity_every=64 gram=0 variation=0 adversarial=0 matching=0 \
+	  layout=3 detail=10 grid=6 $(LOSSES) $(SET)
 
 # The runs behind the table in docs/papers.md. Each prints its validation scores last.
 ABLATIONS := pyramid-lite:position=ppe-concat pyramid-lite:position=cape pyramid-lite:position=sinusoidal \
