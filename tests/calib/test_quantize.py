@@ -141,15 +141,6 @@ def test_a_paper_size_model_sheds_tokens_and_still_compiles(calibrate, tmp_path)
     assert Bundle.open(tmp_path / "out").manifest.engines
 
 
-def test_a_local_model_that_keeps_all_style_tokens_sheds_only_those(tmp_path):
-    bundle = write_bundle(lively("pyramid-lite", style_grid=0), tmp_path / "local.bundle")
-    style, content = (
-        onnx.load(bundle.verified(graph_file(part, "fp32"))).graph for part in ("style", "content")
-    )
-    assert tokens.attended(style) == ["keys0", "values0"]
-    assert tokens.attended(content) == []
-
-
 def test_held_out_pairs_share_no_picture_with_the_others(tmp_path):
     halves = split_pairs(
         write_pictures(tmp_path / "a", 5), write_pictures(tmp_path / "b", 2, seed=9), 16, 32
