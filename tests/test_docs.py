@@ -7,12 +7,10 @@ import shlex
 import shutil
 import subprocess
 
-import onnx
 import pytest
 from PIL import Image
 
 from core import shipped
-from core.bundle import ROLES, graph_file
 from core.metrics import measures
 from core.patterns import pattern
 from core.ratings import append_rating
@@ -41,10 +39,6 @@ SHORTER = {
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
-
-
-def shipped_graphs(_):
-    return {role: onnx.load(shipped.DEFAULT_BUNDLE / graph_file(role, "fp32")) for role in ROLES}
 
 
 @pytest.fixture
@@ -89,10 +83,7 @@ def execute(line, desk):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_commands_code_and_links(page, desk, monkeypatch):
-    if page.name == "bundle.md":
-        # It exports the default model, which `make demo` traces for real.
-        monkeypatch.setattr("export.bundling.trace", shipped_graphs)
+def test_commands_code_and_links(page, desk):
     for block in blocks(page, "sh"):
         for line in [] if "# needs a GPU" in block else block.replace("\\\n", "").splitlines():
             if not line.startswith(RUN_ELSEWHERE):
