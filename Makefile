@@ -48,7 +48,7 @@ gpu-report: .venv/demo
 	$(PY) -m export.parity $(MODEL) --engine $(BUNDLE) --sizes $(GPU_SIZES)
 	$(PY) -m runtime.bench --engine $(BUNDLE) --backend $(BACKEND) --sizes $(GPU_SIZES)
 
-# Both shipped models, trained on for a GPU, or one with retrain-PRESET. PHOTOS and ART are folders.
+# Trains both shipped models further, on a GPU; retrain-PRESET trains one. PHOTOS and ART are folders.
 STEPS ?= 40000
 retrain: retrain-pyramid-lite retrain-tggan-lite
 retrain-pyramid-lite: LOSSES := content=0.55 texture=0.5 marks=3.5 critic=0.3 colour=7 calm=4 sky=12 shift=3 structure=0.05
