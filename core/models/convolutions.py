@@ -64,7 +64,7 @@ class UpsamplingConv(nn.Module):
     def by_phase(self) -> tuple[Tensor, Tensor]:
         """The weights and bias that make each of the 2×2 pixels under one of the small grid's."""
         taps = constant(
-            [[[1, 0, 0], [0, 1, 1], [0, 0, 0]], [[0, 0, 0], [1, 1, 0], [0, 0, 1]]], self.conv.weight
+            (((1, 0, 0), (0, 1, 1), (0, 0, 0)), ((0, 0, 0), (1, 1, 0), (0, 0, 1))), self.conv.weight
         )
         weight = torch.einsum("pyk,oikl,qxl->opqiyx", taps, self.conv.weight, taps)
         return weight.flatten(0, 2).contiguous(), self.conv.get_parameter("bias").repeat_interleave(

@@ -14,6 +14,9 @@ class Described(NamedTuple):
     features: list[Tensor]
     statistics: list[Tensor]
 
+    def tensors(self) -> list[Tensor]:
+        return [self.pixels, *self.features, *self.statistics]
+
     def row(self, index: int) -> Self:
         pick = slice(index, index + 1)
         lists = ([tensor[pick] for tensor in tensors] for tensors in self[1:])

@@ -161,9 +161,11 @@ def detail_loss(image: Tensor, style: Tensor) -> Tensor:
 def recoloured(content: Tensor, style: Tensor) -> Tensor:
     """The photo's colours moved onto the style's, by sliced optimal transport, on 32×32 cells."""
     colours, wanted = (F.adaptive_avg_pool2d(x, 32).flatten(2) for x in (content, style))
-    rotations = torch.linalg.qr(torch.randn(8, 3, 3)).Q
+    first, other = F.normalize(torch.randn(2, 8, 3, device=content.device), dim=2)
+    second = F.normalize(torch.linalg.cross(first, other))
+    rotations = torch.stack([first, second, torch.linalg.cross(first, second)], 1)
     # First along the opponent axes, so that light stays light and warm stays warm.
-    for axes in constant(torch.cat([OPPONENT_AXES[None], rotations]), content):
+    for axes in [constant(OPPONENT_AXES, content), *rotations]:
         along = axes @ colours
         moved = along.scatter(2, along.argsort(), (axes @ wanted).sort().values)
         colours = axes.T @ moved
@@ -238,6 +240,11 @@ def sky_loss(image: Tensor, content: Tensor) -> Tensor:
 def degrained(image: Tensor, levels: float) -> Tensor:
     """Without its faintest detail: a smooth sky's grain, banding and JPEG blocks."""
     return image + (blurred(image, 11) - image).clamp(-levels / 255, levels / 255)
+
+
+def shifted(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """Those rows and columns of the picture. Before its first, the edge repeats."""
+    return image.index_select(2, rows.clamp(min=0)).index_select(3, columns.clamp(min=0))
 
 
 def total_variation(image: Tensor) -> Tensor:

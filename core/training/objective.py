@@ -9,7 +9,6 @@ from torch.nn import functional as F
 
 from core.bundle import PATCH
 from core.models import StyleCode, Styler
-from core.models.constants import constant
 from core.training import losses
 from core.training.critic import JUDGED, Critic
 from core.training.described import Described
@@ -62,7 +61,7 @@ class Objective(nn.Module):
             "texture": lambda: losses.texture_loss(statistics(), style_target),
             "marks": lambda: losses.marks_loss(statistics(), style_target, photos.statistics),
             "colour": lambda: losses.colour_loss(
-                painted, style, constant(F.normalize(torch.randn(16, 3)), painted)
+                painted, style, F.normalize(torch.randn(16, 3, device=painted.device))
             ),
             "detail": lambda: losses.detail_loss(painted, style),
             "structure": lambda: losses.structure_loss(painted, content),
@@ -106,11 +105,14 @@ class Objective(nn.Module):
         """
         count = min(EXTRA_SAMPLES, (len(content) + 1) // 2)
         content, painted = content[:count], painted[:count]
-        down, right = torch.randint(PATCH + 1, (2,)).tolist()
+        # The shift stays on the device, so that a replayed step draws a new one.
+        rows, columns = (
+            torch.arange(size, device=content.device)
+            - torch.randint(PATCH + 1, (), device=content.device)
+            for size in content.shape[2:]
+        )
         clean = losses.degrained(content, self.recipe.grain) if self.recipe.grain else content
-        moved = F.pad(clean, (right, -right, down, -down), mode="replicate")
-        moved = moved + torch.randn_like(moved) / 255
+        moved = losses.shifted(clean, rows, columns) + torch.randn_like(clean) / 255
         code = {name: tensor[:count] for name, tensor in code.items()}
-        repainted = self.model.stylize(moved, code)[..., down:, right:]
-        height, width = repainted.shape[2:]
-        return losses.distance(repainted - painted[..., :height, :width])
+        difference = self.model.stylize(moved, code) - losses.shifted(painted, rows, columns)
+        return losses.distance(difference * ((rows >= 0)[:, None] & (columns >= 0)))

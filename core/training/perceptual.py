@@ -25,7 +25,7 @@ def pretrained(name: str, **options: object) -> nn.Module:
 
 
 def imagenet_normalise(image: Tensor) -> Tensor:
-    mean, std = constant([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD], image)[..., None, None]
+    mean, std = constant((IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD), image)[..., None, None]
     return (image - mean) / std
 
 

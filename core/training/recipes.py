@@ -53,6 +53,8 @@ class Recipe:
     patience: int = 0
     # Let the agent adjust the content and style weights at each validation.
     agent: bool = False
+    # On a single GPU, replay each step as a CUDA graph. It can take twice the memory.
+    replay: bool = False
 
     # A checkpoint of any preset. With one, the only loss is the distance to its paintings.
     teacher: str = ""
@@ -136,6 +138,7 @@ LITE = Recipe(
     reuse=8,
     optimiser="muon",
     learning_rate=1.5e-3,
+    replay=True,
     perceptual_depth=4,
     content=0.24,
     style=0.05,

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from core.errors import StylepressError
 from core.images import read_opaque
 from core.models.colour import OPPONENT_AXES
+from core.models.constants import constant
 from core.models.pixels import from_pictures
 from core.ratings import HIGHEST, Rating
 
@@ -19,7 +20,7 @@ GAMMA_RATE = 0.02
 
 def qualities(image: Tensor) -> Tensor:
     """What a rater can have a taste for, as [B, 15]: tone, tint, contrast and detail by scale."""
-    image = (image[:, None] * OPPONENT_AXES.to(image)[:, :, None, None]).sum(2)
+    image = (image[:, None] * constant(OPPONENT_AXES, image)[:, :, None, None]).sum(2)
     found = [image.mean((2, 3)), (image.var((2, 3)) + 1e-6).sqrt()]
     for _ in range(3):
         coarse = F.avg_pool2d(image, 2)

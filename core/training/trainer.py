@@ -31,10 +31,14 @@ from core.training.discriminators import Discriminators, discriminator_loss, gen
 from core.training.objective import Objective
 from core.training.perceptual import Perceptual
 from core.training.recipes import Recipe
+from core.training.replay import Passes, Replayed, Terms
 from core.training.state import RunFolder
 from core.training.taste import Taste
 from core.training.teacher import inherit
 from core.training.validation import Validation
+
+# Processes that crop pictures for a GPU, for each of the two folders.
+MAX_WORKERS = 4
 
 
 def make_accelerator() -> Accelerator:
@@ -129,6 +133,10 @@ class Trainer:
                 "variance"
             )
 
+        self.passes: Passes = self.forward_and_backward
+        if recipe.replay and accelerator.device.type == "cuda" and accelerator.num_processes == 1:
+            self.passes = Replayed(self.passes)
+
         self.step = 0
         self.scores: list[float] = []
         self.unreadable: set[str] = set()
@@ -152,7 +160,8 @@ class Trainer:
                 pictures = pictures.to(device, non_blocking=True)
                 return Described(pictures, [], []) if self.recipe.teacher else describe(pictures)
 
-            start, workers = self.step * self.recipe.accumulate, 2 * (device.type == "cuda")
+            start = self.step * self.recipe.accumulate
+            workers = min(MAX_WORKERS, torch.get_num_threads() + 1) if device.type == "cuda" else 0
             return echoed_batches(
                 crops, prepare, self.recipe.reuse, start, workers, self.unreadable
             )
@@ -201,45 +210,49 @@ class Trainer:
         """One optimiser step. Returns the terms, averaged over all of its samples."""
         accelerator, recipe = self.accelerator, self.recipe
         weights = self.agent.adjust(recipe.weights_at(self.step))
-        adversarial = self.judges is not None and bool(weights.keys() & {"adversarial", "matching"})
         if self.taste:
             weights["rating"] = float(self.taste.gamma)
-        totals: dict[str, Tensor] = {}
+        optimisers = list(self.optimisers)
+        if weights.keys() & {"adversarial", "matching"}:
+            weights["discriminator"] = 1
+            optimisers.append(self.parts["judges_optimiser"])
+        values = torch.tensor([*weights.values()]).to(accelerator.device, non_blocking=True)
+        totals: Terms = {}
         for part in range(recipe.accumulate):
             with accelerator.autocast():
                 photos, art = next(batches)
             torch.manual_seed(hash((recipe.seed, self.step, part, accelerator.process_index)))
-            painted, terms = self.parallel_objective(photos, art, weights)
-            if self.taste:
-                terms["rating"] = self.taste.penalty(painted)
-            if self.judges and adversarial:
-                terms |= generator_terms(self.judges, painted, art.pixels)
-                terms["discriminator"] = discriminator_loss(
-                    self.parallel_judges, painted, art.pixels
-                )
-                weights["discriminator"] = 1
-            terms["loss"] = torch.stack(
-                [weight * terms[name] for name, weight in weights.items()]
-            ).sum()
-            accelerator.backward(terms["loss"] / recipe.accumulate)
+            terms = self.passes(photos, art, dict(zip(weights, values, strict=True)))
             for name, value in terms.items():
-                totals[name] = totals.get(name, 0) + value.detach() / recipe.accumulate
+                totals[name] = totals.get(name, 0) + value / recipe.accumulate
         totals = accelerator.reduce(totals, "mean")
-        if not totals["loss"].isfinite():
-            raise self.diverged()
         if self.taste:
             self.taste.adapt(totals["rating"])
 
         for group in self.optimiser.param_groups:
             group["lr"] = recipe.learning_rate_at(self.step)
-        judging = [self.parts["judges_optimiser"]] if adversarial else []
-        for optimiser in self.optimisers + judging:
+        for optimiser in optimisers:
             accelerator.unscale_gradients(optimiser)
             parameters = [p for group in optimiser.param_groups for p in group["params"]]
             nn.utils.clip_grad_norm_(parameters, recipe.clip)
             optimiser.step()
-            optimiser.zero_grad()
+            # A replayed step adds to the gradients at their recorded addresses.
+            optimiser.zero_grad(set_to_none=False)
+        # Last, since it waits for the GPU. Spoilt weights are never saved.
+        if not totals["loss"].isfinite():
+            raise self.diverged()
         return {name: float(value) for name, value in totals.items()}
+
+    def forward_and_backward(self, photos: Described, art: Described, weights: Terms) -> Terms:
+        painted, terms = self.parallel_objective(photos, art, tuple(weights))
+        if self.taste:
+            terms["rating"] = self.taste.penalty(painted)
+        if self.judges and "discriminator" in weights:
+            terms |= generator_terms(self.judges, painted, art.pixels)
+            terms["discriminator"] = discriminator_loss(self.parallel_judges, painted, art.pixels)
+        terms["loss"] = torch.stack([weights[name] * terms[name] for name in weights]).sum()
+        self.accelerator.backward(terms["loss"] / self.recipe.accumulate)
+        return {name: value.detach() for name, value in terms.items()}
 
     def diverged(self) -> StylepressError:
         kept = f"{self.run.checkpoint} is the last good one" if self.scores else "nothing was saved"

@@ -6,7 +6,6 @@ import pytest
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from core.errors import StylepressError
 from core.models import load
@@ -15,24 +14,7 @@ from core.patterns import patterns
 from core.training import losses, trainer
 from core.training.state import RunFolder
 from tests.support.common import ENVIRONMENT, command, run
-
-GAN = [
-    "--preset",
-    "tggan-lite",
-    "--steps",
-    "9",
-    "--set",
-    "adversarial_start=0.2",
-    "agent=true",
-    "accumulate=2",
-    *("marks=1", "critic=0.3", "sky=5", "sky_share=0.5", "scaling_batches=2"),
-]
-
-
-def logged(folder, tag):
-    return [
-        event.value for event in EventAccumulator(str(folder / "tensorboard")).Reload().Scalars(tag)
-    ]
+from tests.support.train import GAN, logged
 
 
 def test_it_learns_with_the_papers_four_losses_and_skips_unreadable_files(
