@@ -39,6 +39,10 @@ class Recipe:
     style_zoom: float = 1
     jittered_share: float = 0
     generated_share: float = 0
+    # A folder of art that gives this share of the styles that are not generated. A small model
+    # learns the marks of only those styles that it meets often.
+    favourites: str = ""
+    favourite_share: float = 0.3
     # Of the photos, whose upper part becomes a smooth sky.
     sky_share: float = 0
     reuse: int = 1
