@@ -4,8 +4,8 @@ import io
 import math
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
@@ -85,8 +85,6 @@ class Crops(Dataset[tuple[Tensor, list[str]]]):
     jittered_share: float
     generated_share: float = 0
     sky_share: float = 0
-    favourites: Sequence[Path] = ()
-    favourite_share: float = 0
 
     def __getitem__(self, index: int) -> tuple[Tensor, list[str]]:
         rng = np.random.default_rng([*self.seed, index])
@@ -96,11 +94,9 @@ class Crops(Dataset[tuple[Tensor, list[str]]]):
     def draw(self, rng: Generator, unreadable: list[str]) -> Image.Image:
         if rng.random() < self.generated_share:
             return generate_style(rng, self.size)
-        favoured = self.favourites and rng.random() < self.favourite_share
-        files = self.favourites if favoured else self.files
-        first = int(rng.integers(len(files)))
-        for offset in range(len(files)):
-            path = files[(first + offset) % len(files)]
+        first = int(rng.integers(len(self.files)))
+        for offset in range(len(self.files)):
+            path = self.files[(first + offset) % len(self.files)]
             try:
                 crop = random_crop(read_opaque(path), rng, self.size, self.zoom)
             except StylepressError:
@@ -110,7 +106,7 @@ class Crops(Dataset[tuple[Tensor, list[str]]]):
                 crop = jitter_colour(crop, rng)
             # No draw without a share, so that a run without skies keeps its samples.
             return with_sky(crop, rng) if self.sky_share and rng.random() < self.sky_share else crop
-        raise StylepressError(f"no picture beside {files[0]} can be read; check the folder")
+        raise StylepressError(f"no picture beside {self.files[0]} can be read; check the folder")
 
 
 class Folders:
@@ -120,11 +116,6 @@ class Folders:
         self.recipe = recipe
         self.photos, self.held_out_photos = split_folder(photos)
         self.art, self.held_out_art = split_folder(art)
-        self.favourites: list[Path] = []
-        if recipe.favourites:
-            self.favourites = find_files(Path(recipe.favourites), PICTURE_SUFFIXES)
-            if not self.favourites:
-                raise StylepressError(f"{recipe.favourites} has no pictures to take as favourites")
 
     def training(self, process: int) -> tuple[Crops, Crops]:
         r = self.recipe
@@ -147,10 +138,15 @@ class Folders:
                 style_zoom,
                 r.jittered_share,
                 r.generated_share,
-                favourites=self.favourites,
-                favourite_share=r.favourite_share,
             ),
         )
+
+    def favourites(self, process: int) -> Crops:
+        folder = Path(self.recipe.favourites)
+        if not (files := find_files(folder, PICTURE_SUFFIXES)):
+            raise StylepressError(f"{folder} has no pictures to take as favourites")
+        _, art = self.training(process)
+        return replace(art, files=files, seed=(self.recipe.seed, process, 2), generated_share=0)
 
     def validation(self) -> list[Tensor]:
         """The same pairs for every seed. Training files stand in if no held-out one is readable."""

@@ -58,10 +58,10 @@ def discriminator_loss(judges: nn.Module, painted: Tensor, art: Tensor) -> Tenso
     return verdict_loss(list(fake), real=False) + verdict_loss(list(real), real=True)
 
 
-def frozen_call(judge: nn.Module, painted: Tensor | list[Tensor]) -> Any:
+def frozen_call(judge: nn.Module, *inputs: object) -> Any:
     """With detached weights: the painter's loss must leave no gradient in its judge."""
     weights = {name: weight.detach() for name, weight in judge.named_parameters()}
-    return torch.func.functional_call(judge, weights, (painted,))
+    return torch.func.functional_call(judge, weights, inputs)
 
 
 def generator_terms(judges: nn.Module, painted: Tensor, art: Tensor) -> dict[str, Tensor]:

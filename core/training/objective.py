@@ -27,7 +27,9 @@ class Objective(nn.Module):
     ) -> None:
         super().__init__()
         self.teacher = teacher
-        self.critic = Critic(perceptual.channels) if recipe.critic and not teacher else None
+        self.critic = None
+        if recipe.critic and not teacher:
+            self.critic = Critic(perceptual.channels, recipe.informed_critic)
         self.recipe = recipe
         self.model = model
         self.perceptual = perceptual

@@ -21,6 +21,8 @@ AT_LEAST_ONE = (
     "scaling_batches",
     "validate_every",
     "identity_every",
+    "favourite_every",
+    "favourite_freedom",
 )
 
 
@@ -39,10 +41,12 @@ class Recipe:
     style_zoom: float = 1
     jittered_share: float = 0
     generated_share: float = 0
-    # A folder of art that gives this share of the styles that are not generated. A small model
-    # learns the marks of only those styles that it meets often.
+    # A folder of art that has every so many steps to itself. A small model learns the marks of
+    # only those styles that it meets often.
     favourites: str = ""
-    favourite_share: float = 0.3
+    favourite_every: int = 3
+    # In those steps, the terms that hold a painting to its photo count this many times less.
+    favourite_freedom: float = 1
     # Of the photos, whose upper part becomes a smooth sky.
     sky_share: float = 0
     reuse: int = 1
@@ -95,6 +99,8 @@ class Recipe:
     matching: float = 0
     adversarial_start: float = 0.1
     discriminator_width: int = 64
+    # Tell the critic which style it judges, so that it can ask for that style's own marks.
+    informed_critic: bool = False
     # The identity losses triple a step's cost, so a lite recipe takes them every few steps.
     identity_every: int = 1
     # The content weight starts this many times higher: a model that loses the content early
@@ -105,6 +111,13 @@ class Recipe:
         """Warm up, hold, then decay to zero over the second half."""
         warmup = (step + 1) / max(1, self.warmup_share * self.steps)
         return self.learning_rate * min(warmup, 1, 2 * (1 - step / self.steps))
+
+    def favourite_steps(self, steps: int) -> int:
+        """How many of the first `steps` belong to the favourites."""
+        return steps // self.favourite_every if self.favourites else 0
+
+    def is_favourite(self, step: int) -> bool:
+        return self.favourite_steps(step + 1) > self.favourite_steps(step)
 
     def weights_at(self, step: int) -> dict[str, float]:
         if self.teacher:
@@ -118,6 +131,8 @@ class Recipe:
         # The painter waits for the critic to learn something.
         weights["critic"] *= min(1, (step + 1) / CRITIC_WARMUP_STEPS)
         weights["critic_error"] = float(self.critic > 0)
+        for term in RESTRAINTS if self.is_favourite(step) else ():
+            weights[term] /= self.favourite_freedom
         if step % self.identity_every:
             weights["identity_pixels"] = weights["identity_features"] = 0
         return {term: weight for term, weight in weights.items() if weight}
@@ -128,6 +143,7 @@ TERMS = (
     "marks", "critic", "colour", "detail", "layout", "structure", "shift", "grid", "calm", "sky",
     "adversarial", "matching",
 )  # fmt: skip
+RESTRAINTS = ("content", "structure", "calm", "sky", "shift")
 
 LITE = Recipe(
     steps=6_000,

@@ -37,7 +37,7 @@ from core.training.taste import Taste
 from core.training.teacher import inherit
 from core.training.validation import Validation
 
-# Processes that crop pictures for a GPU, for each of the two folders.
+# Processes that crop pictures for a GPU, for each folder.
 MAX_WORKERS = 4
 
 
@@ -153,25 +153,27 @@ class Trainer:
         self.unreadable = set(state["unreadable"])
 
     def batches(self) -> Iterator[tuple[Described, Described]]:
-        device = self.accelerator.device
+        recipe, device = self.recipe, self.accelerator.device
+        workers = min(MAX_WORKERS, torch.get_num_threads() + 1) if device.type == "cuda" else 0
 
-        def stream(crops: Crops, describe: Callable[[Tensor], Described]) -> Iterator[Described]:
+        def stream(
+            crops: Crops, describe: Callable[[Tensor], Described], steps_done: int
+        ) -> Iterator[Described]:
             def prepare(pictures: Tensor) -> Described:
                 pictures = pictures.to(device, non_blocking=True)
-                return Described(pictures, [], []) if self.recipe.teacher else describe(pictures)
+                return Described(pictures, [], []) if recipe.teacher else describe(pictures)
 
-            start = self.step * self.recipe.accumulate
-            workers = min(MAX_WORKERS, torch.get_num_threads() + 1) if device.type == "cuda" else 0
-            return echoed_batches(
-                crops, prepare, self.recipe.reuse, start, workers, self.unreadable
-            )
+            start = steps_done * recipe.accumulate
+            return echoed_batches(crops, prepare, recipe.reuse, start, workers, self.unreadable)
 
-        photos, art = self.folders.training(self.accelerator.process_index)
-        return zip(
-            stream(photos, self.objective.describe_photos),
-            stream(art, self.objective.describe_art),
-            strict=True,
-        )
+        process, favoured = self.accelerator.process_index, recipe.favourite_steps(self.step)
+        photos, art = self.folders.training(process)
+        styles = {False: stream(art, self.objective.describe_art, self.step - favoured)}
+        if recipe.favourites:
+            crops = self.folders.favourites(process)
+            styles[True] = stream(crops, self.objective.describe_art, favoured)
+        for content in stream(photos, self.objective.describe_photos, self.step):
+            yield content, next(styles[recipe.is_favourite(self.step)])
 
     def train(self) -> None:
         main, batches = self.accelerator.is_main_process, self.batches()

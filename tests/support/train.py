@@ -25,7 +25,14 @@ GAN = [
     "adversarial_start=0.2",
     "agent=true",
     "accumulate=2",
-    *("marks=1", "critic=0.3", "sky=5", "sky_share=0.5", "scaling_batches=2"),
+    *(
+        "marks=1",
+        "critic=0.3",
+        "sky=5",
+        "sky_share=0.5",
+        "scaling_batches=2",
+        "informed_critic=true",
+    ),
 ]
 
 

@@ -52,13 +52,15 @@ def test_paper_size_presets_take_a_step(train_here, tmp_path, preset):
 
 
 def test_a_killed_run_resumes_to_the_same_weights(arguments, train_here, tmp_path, monkeypatch):
-    train_here(*GAN, "--out", tmp_path / "whole")
+    settings = [*GAN, f"favourites={tmp_path / 'photos'}"]
+    train_here(*settings, "--out", tmp_path / "whole")
     assert len(logged(tmp_path / "whole", "train/discriminator")) == 7
     assert len(logged(tmp_path / "whole", "train/critic_error")) == 9
 
     environment = ENVIRONMENT | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
     with subprocess.Popen(
-        command("tests.support.train", *arguments, *GAN, "--out", tmp_path / "cut"), env=environment
+        command("tests.support.train", *arguments, *settings, "--out", tmp_path / "cut"),
+        env=environment,
     ) as process:
         while not (tmp_path / "cut/state.pt").exists():
             assert process.poll() is None
@@ -68,8 +70,8 @@ def test_a_killed_run_resumes_to_the_same_weights(arguments, train_here, tmp_pat
     # And once more, between writing the checkpoint and writing the state.
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(RunFolder, "write_state", lambda *_, **__: 1 / 0)
-        train_here(*GAN, "--out", tmp_path / "cut")
-    train_here(*GAN, "--out", tmp_path / "cut")
+        train_here(*settings, "--out", tmp_path / "cut")
+    train_here(*settings, "--out", tmp_path / "cut")
     assert (tmp_path / "cut/model.safetensors").read_bytes() == (
         tmp_path / "whole/model.safetensors"
     ).read_bytes()
