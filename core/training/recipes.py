@@ -143,7 +143,8 @@ TERMS = (
     "marks", "critic", "colour", "detail", "layout", "structure", "shift", "grid", "calm", "sky",
     "adversarial", "matching",
 )  # fmt: skip
-RESTRAINTS = ("content", "structure", "calm", "sky", "shift")
+# Not `sky` or `shift`: freed of those, a model fills skies with patterns.
+RESTRAINTS = ("content", "structure", "calm")
 
 LITE = Recipe(
     steps=6_000,
