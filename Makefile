@@ -48,16 +48,18 @@ gpu-report: .venv/demo
 	$(PY) -m export.parity $(MODEL) --engine $(BUNDLE) --sizes $(GPU_SIZES)
 	$(PY) -m runtime.bench --engine $(BUNDLE) --backend $(BACKEND) --sizes $(GPU_SIZES)
 
-# Trains both shipped models further, on a GPU; retrain-PRESET trains one. PHOTOS and ART are folders.
+# Trains both shipped models further, on a GPU; retrain-PRESET trains one. PHOTOS and ART are
+# folders, and so is FAVOURITES, if given.
 STEPS ?= 40000
 retrain: retrain-pyramid-lite retrain-tggan-lite
-retrain-pyramid-lite: LOSSES := content=0.55 texture=0.5 marks=3.5 critic=0.3 colour=7 calm=4 sky=12 shift=3 structure=0.05
-retrain-tggan-lite: LOSSES := content=0.33 texture=0.25 marks=4 critic=0.2 colour=6 calm=5 sky=11 shift=4
+retrain-pyramid-lite: LOSSES := content=0.66 texture=0.5 marks=3.5 critic=0.35 colour=7 calm=4 sky=12 shift=3 structure=0.12
+retrain-tggan-lite: LOSSES := content=0.4 texture=0.25 marks=4 critic=0.25 colour=6 calm=5 sky=11 shift=4
 retrain-%:
 	$(PYTHON) -m core.train --init $* --photos $(PHOTOS) --art $(ART) --out runs/$* \
 	  --steps $(STEPS) --perceptual vgg16 \
 	  --set learning_rate=0.0012 batch=16 crop=256 style_crop=256 zoom=1.6 style_zoom=1 reuse=4 \
 	  sky_share=0.25 grain=3 identity_every=64 gram=0 variation=0 adversarial=0 matching=0 \
+	  informed_critic=true favourites=$(FAVOURITES) favourite_freedom=1.6 \
 	  layout=3 detail=10 grid=6 $(LOSSES) $(SET)
 
 # The runs behind the table in docs/papers.md. Each prints its validation scores last.

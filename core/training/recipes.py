@@ -159,7 +159,6 @@ LITE = Recipe(
     reuse=8,
     optimiser="muon",
     learning_rate=1.5e-3,
-    replay=True,
     perceptual_depth=4,
     content=0.24,
     style=0.05,
