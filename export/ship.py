@@ -18,13 +18,15 @@ from runtime.styles import SUFFIX
 
 # Ridge regression: it keeps a map from leaning on what hardly varies in the art that it saw.
 RIDGE = 1e-3
+# The built-in styles are trained more than other art, so their codes move further.
+BUILT_IN_REPEATS = 10
 
 
-def encode_all(stylizer: Stylizer, art: Path) -> Arrays:
+def encode_all(stylizer: Stylizer, works: list[Path]) -> Arrays:
     """Each work as it is and with its channels swapped, for palettes that the art lacks."""
     codes = [
         stylizer.encode_style(variant).tensors
-        for picture in map(read_opaque, find_files(art, PICTURE_SUFFIXES))
+        for picture in map(read_opaque, works)
         for variant in (picture, Image.merge("RGB", picture.split()[::-1]).reduce(2))
     ]
     return {name: np.concatenate([code[name] for code in codes]) for name in codes[0]}
@@ -55,19 +57,22 @@ def main(arguments: list[str] | None = None) -> None:
     from core.models import load, save
     from export.bundling import write_bundle
 
+    rows = list(csv.DictReader((shipped.ASSETS / "styles.csv").read_text("utf-8").splitlines()))
+    works = find_files(args.art, PICTURE_SUFFIXES)
+    works += BUILT_IN_REPEATS * [args.art / row["file"] for row in rows]
     model = load(args.checkpoint)
     preset = model.config.preset
     folder = shipped.ASSETS / f"{preset}.bundle"
     old = Stylizer(folder, device="cpu", precision="fp32") if folder.exists() else None
-    old_codes = old and encode_all(old, args.art)
+    old_codes = old and encode_all(old, works)
     new_id = write_bundle(model, folder).manifest.model_id
     save(model, shipped.ASSETS / f"{preset}.safetensors")
     stylizer = Stylizer(folder, device="cpu", precision="fp32")
-    for row in csv.DictReader((shipped.ASSETS / "styles.csv").read_text("utf-8").splitlines()):
+    for row in rows:
         style = replace(stylizer.encode_style(args.art / row["file"]), credit=row["credit"])
         style.save(shipped.ASSETS / "styles" / new_id / f"{row['name']}{SUFFIX}")
     if old and old_codes and (old_id := old.bundle.manifest.model_id) != new_id:
-        maps = fit_migration(old_codes, encode_all(stylizer, args.art))
+        maps = fit_migration(old_codes, encode_all(stylizer, works))
         write_atomically(
             shipped.ASSETS / "migrations" / f"{old_id}-{new_id}.safetensors",
             safetensors.numpy.save(maps, MIGRATION.metadata()),

@@ -37,6 +37,7 @@ def test_a_linear_change_of_code_is_recovered(tmp_path):
     [
         ("pyramid-lite", FIRST_EDITION),
         ("pyramid-lite", "8abe0e0fcbebb740"),
+        ("pyramid-lite", "d2cb6e2de05b742d"),
         ("tggan-lite", "1d6d2410a75ae10f"),
         ("tggan-lite", "73004e6eb7dcd4d4"),
     ],
