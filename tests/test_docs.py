@@ -55,7 +55,7 @@ def desk(tmp_path, monkeypatch):
     Image.open("photo.jpg").save(
         "clip.gif", save_all=True, append_images=[Image.open("sky.png")], duration=50
     )
-    for seed, folder in enumerate(["photos", "art/ink", "art/oil"]):
+    for seed, folder in enumerate(["photos", "art/ink", "art/oil", "marked", "built-in"]):
         write_pictures(tmp_path / folder, 3, seed=10 * seed)
     for index in range(12):
         append_rating(
