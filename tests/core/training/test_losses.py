@@ -135,8 +135,9 @@ def test_a_sky_is_smooth_and_leaves_the_ground():
     assert abs(result - photo)[-12:].mean() < abs(result - photo)[:12].mean() / 3
 
 
-def test_the_critic_learns_from_its_own_error_and_the_painter_from_the_other():
-    critic, maps = Critic([4, 4, 4]), [torch.rand(1, 4, 8, 8) for _ in range(3)]
+@pytest.mark.parametrize("informed", [False, True])
+def test_the_critic_learns_from_its_own_error_and_the_painter_from_the_other(informed):
+    critic, maps = Critic([4, 4, 4], informed), [torch.rand(1, 4, 8, 8) for _ in range(3)]
     art = Described(torch.empty(1), maps[JUDGED], losses.style_description(maps))
     painted = [(x + 1).requires_grad_() for x in art.features]
     critic.terms(painted, art)["critic"].backward()
