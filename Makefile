@@ -71,10 +71,14 @@ ablations:
 	    --steps 1300 --perceptual vgg16 --set seed=$$seed validate_every=65 $$(echo $${run#*:} | tr , ' ') $(SET) || exit; \
 	done; done
 
-.venv/demo: EXTRAS := export,demo
-.venv/test: EXTRAS := export,train,video,studio,triton,ray,dev
-.venv/demo .venv/test: setup.cfg .python-version | $(BIN)/$(PINNED)
-	$(BIN)/pip install -q --no-compile -e ".[$(RUNNERS),$(EXTRAS)]"
+.venv/demo: setup.cfg .python-version | $(BIN)/$(PINNED)
+	$(BIN)/pip install -q --no-compile -e ".[$(RUNNERS),export,demo]"
+	touch $@
+
+# uv unpacks these gigabytes in under half of pip's time, but does not read pip's settings.
+.venv/test: setup.cfg .python-version | $(BIN)/$(PINNED)
+	$(BIN)/pip install -q uv
+	$(BIN)/uv pip install -q --python $(PY) -e ".[$(RUNNERS),export,train,video,studio,triton,ray,dev]"
 	touch $@
 
 # A .venv of another Python is replaced.

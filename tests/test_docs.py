@@ -27,6 +27,8 @@ RUN_ELSEWHERE = (
     "make demo",
     "curl ",
     "python -m runtime.bench",
+    # `make demo` runs it.
+    "python -m export.onnx pyramid-lite -o model.bundle",
 )
 # The long commands, cut short.
 SHORTER = {
@@ -61,7 +63,8 @@ def desk(tmp_path, monkeypatch):
         append_rating(
             tmp_path / "ratings/ratings.csv", "", "", f"../photos/{index % 3}.png", 1 + index % 3
         )
-    shutil.copytree(shipped.DEFAULT_BUNDLE, "pyramid-lite.bundle")
+    for name in ("pyramid-lite.bundle", "model.bundle"):
+        shutil.copytree(shipped.DEFAULT_BUNDLE, name)
     return tmp_path
 
 

@@ -7,7 +7,7 @@ import pytest
 from onnxruntime import InferenceSession
 
 from calib import quantize, search, tokens
-from calib.int8 import METHODS, Quantized
+from calib.int8 import METHODS, Quantized, heavy_layers
 from calib.samples import Pair, split_pairs
 from core import shipped
 from core.bundle import Bundle, graph_file
@@ -79,8 +79,10 @@ def test_the_gate_refuses_what_the_search_let_through(calibrate, tmp_path, monke
 
 def test_layers_that_are_no_faster_stay_in_float(calibrate, monkeypatch):
     monkeypatch.setattr(search, "best_seconds", lambda *_: [2, 1])
+    # Each group costs a compilation.
+    monkeypatch.setattr(search, "heavy_layers", lambda *given: heavy_layers(*given)[:2])
     with pytest.raises(StylepressError, match="no lossy step is both faster"):
-        calibrate()
+        calibrate("--pairs", 2)
 
 
 @pytest.mark.parametrize("method", METHODS)
