@@ -2,6 +2,7 @@
 
 import csv
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +25,14 @@ BUILT_IN_REPEATS = 10
 
 def encode_all(stylizer: Stylizer, works: list[Path]) -> Arrays:
     """Each work as it is and with its channels swapped, for palettes that the art lacks."""
-    codes = [
-        stylizer.encode_style(variant).tensors
-        for picture in map(read_opaque, works)
-        for variant in (picture, Image.merge("RGB", picture.split()[::-1]).reduce(2))
-    ]
+
+    @cache
+    def encode(work: Path) -> list[Arrays]:
+        picture = read_opaque(work)
+        swapped = Image.merge("RGB", picture.split()[::-1]).reduce(2)
+        return [stylizer.encode_style(variant).tensors for variant in (picture, swapped)]
+
+    codes = [code for work in works for code in encode(work)]
     return {name: np.concatenate([code[name] for code in codes]) for name in codes[0]}
 
 
