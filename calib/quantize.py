@@ -32,6 +32,12 @@ from runtime.backends import open_backend
 SHEET_PAIRS = 4
 # Runners round INT8 differently, so each may fall this far below what was measured here.
 RUNNER_SLACK_DB = 3
+# The worst of one set of pairs is often a few dB from another's, so after a miss it aims higher.
+EXTRA_MARGINS_DB = (0, 3, 6)
+
+
+class UnderGateError(StylepressError):
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -59,25 +65,34 @@ def main(arguments: list[str] | None = None) -> None:
     require("onnxruntime", "cpu")
     fitting, held_out = split_pairs(args.photos, args.art, args.pairs, args.size)
     with atomic(args.output) as draft:
-        result = calibrate(source, draft, fitting, args)
-        report = judge(source, result, held_out, args.min_psnr)
+        for extra in EXTRA_MARGINS_DB:
+            result = calibrate(source, draft, fitting, args.min_psnr + extra, args)
+            try:
+                report = judge(source, result, held_out, args.min_psnr)
+                break
+            except UnderGateError:
+                if extra == EXTRA_MARGINS_DB[-1]:
+                    raise
+                cli.note("a held-out pair missed the gate; trying again with fewer lossy steps")
         result.save()
     print(f"{report}\nwrote {args.output}; {COMPARISON} in it shows float above calibrated")
 
 
-def calibrate(source: Bundle, folder: Path, pairs: list[Pair], args: Namespace) -> Bundle:
+def calibrate(
+    source: Bundle, folder: Path, pairs: list[Pair], aim: float, args: Namespace
+) -> Bundle:
     from calib.search import Search, paint_all, worst_psnr
     from export.audit import audit
     from export.half import to_half
 
     with TemporaryDirectory() as scratch:
-        search = Search(source, pairs, args.min_psnr, Path(scratch))
+        search = Search(source, pairs, aim, Path(scratch))
         overflowing = audit(search.graphs, source.manifest.is_local)
         style_step, content_step = map(search.reduce_tokens, (STYLE, CONTENT))
         layers, candidates = search.quantize(args.method, time_here=not args.for_gpu)
     if style_step == content_step == 1 and not layers:
         raise StylepressError(
-            f"no lossy step is both faster and above {args.min_psnr:g} dB, so nothing was written; "
+            f"no lossy step is both faster and above {aim:g} dB, so nothing was written; "
             "use the float bundle, or lower --min-psnr"
         )
     result = Bundle(folder, replace(source.manifest, files={}, engines=[]))
@@ -102,7 +117,7 @@ def judge(source: Bundle, result: Bundle, pairs: list[Pair], gate: float) -> str
     painted = [paint_all(backend, pairs) for backend in backends]
     quality = [worst_psnr(pictures, wanted) for pictures in painted]
     if not quality[1] >= gate:
-        raise StylepressError(
+        raise UnderGateError(
             f"the worst held-out pair gives {quality[1]:.1f} dB, under the gate of {gate:g} "
             f"(uncalibrated, {quality[0]:.1f} dB in {backends[0].precision}), so nothing was "
             "written; raise --pairs, try another --method, or lower --min-psnr"

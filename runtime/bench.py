@@ -125,6 +125,9 @@ def main(arguments: list[str] | None = None) -> None:
     add("--json", action="store_true")
     options.add_runner(parser)
     args = parser.parse_args(arguments)
+    for peer in args.peer:
+        if not peer.exists():
+            parser.error(f"there is no --peer at {peer}")
 
     manifest = Stylizer(args.engine, args.backend, args.device, args.precision).bundle.manifest
     sizes = args.sizes or [

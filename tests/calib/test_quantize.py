@@ -1,4 +1,5 @@
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -70,17 +71,30 @@ def test_one_calibrated_graph_runs_on_each_cpu_backend_and_compiles_for_sm75(
     assert Bundle.open(bundle.folder).manifest.engines
 
 
-def test_the_gate_refuses_what_the_search_let_through(calibrate, tmp_path, monkeypatch):
-    monkeypatch.setattr(search, "MARGIN_DB", -50)
-    with pytest.raises(StylepressError, match="under the gate of 60"):
-        calibrate("--for-gpu", "--min-psnr", 60)
+@pytest.fixture
+def few_layers(monkeypatch):
+    """Two groups alone may become INT8, which saves compilations."""
+    monkeypatch.setattr(search, "heavy_layers", lambda *given: heavy_layers(*given)[:2])
+
+
+def test_the_gate_refuses_what_the_search_let_through(calibrate, few_layers, tmp_path, monkeypatch):
+    monkeypatch.setattr(search, "MARGIN_DB", -100)
+    with pytest.raises(StylepressError, match="under the gate of 90"):
+        calibrate("--for-gpu", "--pairs", 1, "--min-psnr", 90)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["art", "photos"]
 
 
-def test_layers_that_are_no_faster_stay_in_float(calibrate, monkeypatch):
+def test_after_a_miss_it_aims_higher(calibrate, few_layers, tmp_path, monkeypatch):
+    judge, gates = quantize.judge, iter([90, 20])
+    monkeypatch.setattr(quantize, "judge", lambda *given: judge(*given[:3], next(gates)))
+    monkeypatch.setattr(search, "Search", searches := Mock(wraps=search.Search))
+    calibrate("--for-gpu", "--pairs", 1, "--min-psnr", 20)
+    assert [made.args[2] for made in searches.call_args_list] == [20, 23]
+    assert Bundle.open(tmp_path / "out").manifest.calibration.int8_layers > 0
+
+
+def test_layers_that_are_no_faster_stay_in_float(calibrate, few_layers, monkeypatch):
     monkeypatch.setattr(search, "best_seconds", lambda *_: [2, 1])
-    # Each group costs a compilation.
-    monkeypatch.setattr(search, "heavy_layers", lambda *given: heavy_layers(*given)[:2])
     with pytest.raises(StylepressError, match="no lossy step is both faster"):
         calibrate("--pairs", 2)
 
