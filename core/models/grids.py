@@ -19,11 +19,14 @@ def to_grid(tokens: Tensor, like: Tensor) -> Tensor:
 
 def pad_to_multiple(image: Tensor, multiple: int) -> Tensor:
     """Repeat the right and bottom edges, to two patches at least, which reflection needs."""
-    bottom, right = (
-        (torch.sym_max(size, 2 * PATCH) + multiple - 1) // multiple * multiple - size
-        for size in image.shape[2:]
-    )
-    return F.pad(image, (0, right, 0, bottom), mode="replicate")  # type: ignore[arg-type]
+
+    def padding(size: int) -> int:
+        # Only where it can matter: a maximum in every later size slows the tracer down.
+        least = torch.sym_max(size, 2 * PATCH) if multiple < 2 * PATCH else size
+        return (least + multiple - 1) // multiple * multiple - size  # type: ignore[return-value]
+
+    bottom, right = map(padding, image.shape[2:])
+    return F.pad(image, (0, right, 0, bottom), mode="replicate")
 
 
 def average_to(grid: Tensor, cells: int) -> Tensor:
