@@ -65,8 +65,3 @@ def test_a_truncated_checkpoint_gets_one_line_and_no_output(tmp_path):
         run("export.onnx", "cut.safetensors", cwd=tmp_path), "cut.safetensors", "truncated"
     )
     assert files_in(tmp_path) == ["cut.safetensors"]
-
-
-def test_graphs_hold_no_path_of_the_machine_that_made_them():
-    for graph in shipped.DEFAULT_BUNDLE.glob("*.onnx"):
-        assert b'.py"' not in graph.read_bytes() and b"site-packages" not in graph.read_bytes()

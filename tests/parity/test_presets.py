@@ -8,6 +8,7 @@ import pytest
 import torch
 from PIL import Image
 
+from core import shipped
 from core.bundle import ROLES, Bundle, graph_file
 from core.fidelity import compare
 from core.models import PRESETS
@@ -91,6 +92,13 @@ def test_fp16_graphs_are_valid_and_do_their_heavy_work_in_fp16(exported):
             for n in model.graph.node
             if n.op_type == "Resize" and any(a.s == b"nearest" for a in n.attribute)
         ]
+
+
+def test_graphs_hold_no_path_of_the_machine_that_made_them(exported):
+    for folder in (exported.bundle.folder, shipped.DEFAULT_BUNDLE):
+        for role in ROLES:
+            graph = (folder / graph_file(role, "fp32")).read_bytes()
+            assert b'.py"' not in graph and b"site-packages" not in graph
 
 
 def test_beyond_one_pass_it_paints_in_tiles(exported):
