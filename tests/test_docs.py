@@ -6,11 +6,13 @@ import re
 import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from core import shipped
+from core.bundle import Bundle
 from core.metrics import measures
 from core.patterns import pattern
 from core.ratings import append_rating
@@ -22,14 +24,7 @@ from tests.support.train import SMALL
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Each has a test of its own, or is this suite.
-RUN_ELSEWHERE = (
-    "make test",
-    "make demo",
-    "curl ",
-    "python -m runtime.bench",
-    # `make demo` runs it.
-    "python -m export.onnx pyramid-lite -o model.bundle",
-)
+RUN_ELSEWHERE = ("make test", "make demo", "curl ", "python -m runtime.bench")
 # The long commands, cut short.
 SHORTER = {
     "calib.quantize": ["--size", "64", "--for-gpu", "--min-psnr", "20"],
@@ -43,15 +38,20 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
+def shipped_bundle_at(folder):
+    return Bundle.open(Path(shutil.copytree(shipped.DEFAULT_BUNDLE, folder, dirs_exist_ok=True)))
+
+
 @pytest.fixture
 def desk(tmp_path, monkeypatch):
     """The files that the docs speak of."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(perceptual, "pretrained", small_vgg)
     monkeypatch.setattr(measures, "pretrained", untrained)
-    # The slowest step of export and calibration, which `make demo` and the parity suite do run.
-    for module in ("export.audit", "export.bundling"):
-        monkeypatch.setattr(f"{module}.audit", lambda *_: {"style": set(), "content": set()})
+    monkeypatch.setattr("core.training.data.VALIDATION_PAIRS", 2)
+    # The slow parts of export and calibration, which `make demo` and the parity suite do run.
+    monkeypatch.setattr("export.bundling.write_bundle", lambda _, folder: shipped_bundle_at(folder))
+    monkeypatch.setattr("export.audit.audit", lambda *_: {"style": set(), "content": set()})
     for seed, name in enumerate(["photo.jpg", "painting.jpg", "sky.png"]):
         Image.fromarray(pattern(64, 48, seed)).save(name)
     Image.open("photo.jpg").save(
@@ -64,7 +64,7 @@ def desk(tmp_path, monkeypatch):
             tmp_path / "ratings/ratings.csv", "", "", f"../photos/{index % 3}.png", 1 + index % 3
         )
     for name in ("pyramid-lite.bundle", "model.bundle"):
-        shutil.copytree(shipped.DEFAULT_BUNDLE, name)
+        shipped_bundle_at(name)
     return tmp_path
 
 

@@ -79,6 +79,7 @@ def few_layers(monkeypatch):
 
 def test_the_gate_refuses_what_the_search_let_through(calibrate, few_layers, tmp_path, monkeypatch):
     monkeypatch.setattr(search, "MARGIN_DB", -100)
+    monkeypatch.setattr(quantize, "EXTRA_MARGINS_DB", (0,))
     with pytest.raises(StylepressError, match="under the gate of 90"):
         calibrate("--for-gpu", "--pairs", 1, "--min-psnr", 90)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["art", "photos"]

@@ -117,6 +117,7 @@ def test_fp16_scales_the_loss_and_skips_steps_that_overflow(train_here, tmp_path
 
     monkeypatch.setattr(AcceleratorState, "_shared_state", {})
     monkeypatch.setattr(trainer, "make_accelerator", half_precision)
+    monkeypatch.setattr("core.training.data.VALIDATION_PAIRS", 2)
     train_here(*GAN, "--out", tmp_path / "run", "--set", "accumulate=1")
     assert torch.load(tmp_path / "run/state.pt")["parts"]["scaler"]["scale"] <= 2**24
     scores = logged(tmp_path / "run", "validation/score")
