@@ -96,8 +96,8 @@ def test_fp16_graphs_are_valid_and_do_their_heavy_work_in_fp16(exported):
 
 def test_graphs_hold_no_path_of_the_machine_that_made_them(exported):
     for folder in (exported.bundle.folder, shipped.DEFAULT_BUNDLE):
-        for role in ROLES:
-            graph = (folder / graph_file(role, "fp32")).read_bytes()
+        for path in folder.glob("*.onnx"):
+            graph = path.read_bytes()
             assert b'.py"' not in graph and b"site-packages" not in graph
 
 
