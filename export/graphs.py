@@ -96,7 +96,7 @@ def export(
     graph: nn.Module, inputs: dict[str, Tensor], axes: Axes, output_axes: Axes
 ) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    # They are slow to collect, and dropped below with the other notes.
+    # Stack traces are slow to collect, and dropped below with the other notes.
     torch.fx.config.do_not_emit_stack_traces = True
     dynamic = {name: dict.fromkeys(named, Dim.DYNAMIC) for name, named in axes.items()}
     with warnings.catch_warnings(action="ignore"):

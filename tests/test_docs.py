@@ -4,20 +4,17 @@ import configparser
 import importlib
 import re
 import shlex
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 from PIL import Image
 
-from core import shipped
 from core.bundle import Bundle
 from core.metrics import measures
 from core.patterns import pattern
 from core.ratings import append_rating
 from core.training import perceptual
-from tests.support.common import ROOT, write_pictures
+from tests.support.common import ROOT, copy_of_shipped_bundle, write_pictures
 from tests.support.networks import small_vgg, untrained
 from tests.support.studio import running_studio
 from tests.support.train import SMALL
@@ -38,10 +35,6 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-def shipped_bundle_at(folder):
-    return Bundle.open(Path(shutil.copytree(shipped.DEFAULT_BUNDLE, folder, dirs_exist_ok=True)))
-
-
 @pytest.fixture
 def desk(tmp_path, monkeypatch):
     """The files that the docs speak of."""
@@ -50,7 +43,10 @@ def desk(tmp_path, monkeypatch):
     monkeypatch.setattr(measures, "pretrained", untrained)
     monkeypatch.setattr("core.training.data.VALIDATION_PAIRS", 2)
     # The slow parts of export and calibration, which `make demo` and the parity suite do run.
-    monkeypatch.setattr("export.bundling.write_bundle", lambda _, folder: shipped_bundle_at(folder))
+    monkeypatch.setattr(
+        "export.bundling.write_bundle",
+        lambda _, name: Bundle.open(copy_of_shipped_bundle(tmp_path, name)),
+    )
     monkeypatch.setattr("export.audit.audit", lambda *_: {"style": set(), "content": set()})
     for seed, name in enumerate(["photo.jpg", "painting.jpg", "sky.png"]):
         Image.fromarray(pattern(64, 48, seed)).save(name)
@@ -64,7 +60,7 @@ def desk(tmp_path, monkeypatch):
             tmp_path / "ratings/ratings.csv", "", "", f"../photos/{index % 3}.png", 1 + index % 3
         )
     for name in ("pyramid-lite.bundle", "model.bundle"):
-        shipped_bundle_at(name)
+        copy_of_shipped_bundle(tmp_path, name)
     return tmp_path
 
 

@@ -57,8 +57,8 @@ def write_pictures(folder, count, size=(64, 48), seed=0, suffix=".png"):
     return folder
 
 
-def copy_of_shipped_bundle(folder):
-    return shutil.copytree(DEFAULT_BUNDLE, folder / "copy.bundle")
+def copy_of_shipped_bundle(folder, name="copy.bundle"):
+    return shutil.copytree(DEFAULT_BUNDLE, folder / name, dirs_exist_ok=True)
 
 
 def files_in(folder):
